@@ -88,6 +88,20 @@ class Reason(StrEnum):
     REFUSED = "refused"  # the model's provider refused a call to a pruned tool
 
 
+class CacheLoss(StrEnum):
+    """What in the agent's own request keeps the provider's cache from being read."""
+
+    NO_MARKS = "no-marks"  # the model caches only on request, and the agent does not ask
+    TOOL_ORDER = "tool-order"  # the same tools come in another order
+    TOOLS_CHANGED = "tools-changed"
+    INSTRUCTION_CHANGED = "instruction-changed"  # as when it holds a clock
+    CONVERSATION_CHANGED = "conversation-changed"  # earlier messages were cut or rewritten
+
+
+# `keepCache` mends these. The others are the agent's to mend.
+REPAIRABLE = frozenset({CacheLoss.NO_MARKS, CacheLoss.TOOL_ORDER})
+
+
 class Tool(Wire):
     """One declaration. `parameters` and `response` are JSON Schema."""
 
@@ -140,6 +154,26 @@ class Usage(Wire):
     cache_created_seconds: Count = 0
 
 
+class Instruction(Wire):
+    """What is kept of an agent's instruction. Its words are never stored."""
+
+    digest: str = ""  # of its opening words, less dates, times and numbers
+    tokens: Count = 0
+    names: list[str] = Field(default_factory=list)  # the tools that it calls by name
+
+
+class Step(Wire):
+    """One reply that the agent got. Sizes are estimates, in tokens, of the agent's own messages."""
+
+    calls: Count = 0  # how many of the turn's calls it made, after those of the earlier steps
+    added: Count = 0  # the user's message, or the tools' results, that came just before it
+    output: Count = 0
+    handed: list[str] = Field(default_factory=list)  # those of the turn's that came just before it
+    found: list[str] = Field(default_factory=list)  # likewise
+    hidden: Count = 0  # model calls before it that only we answered
+    lost_cache: list[CacheLoss] = Field(default_factory=list)
+
+
 class Turn(Wire):
     user: str = ""
     calls: list[Call] = Field(default_factory=list)
@@ -150,6 +184,7 @@ class Turn(Wire):
     # called in this turn, and handed over or found in an earlier one
     carried: list[str] = Field(default_factory=list)
     uncounted: Count = 0  # model calls that reported no tokens
+    steps: list[Step] = Field(default_factory=list)  # empty where a log does not show them
 
 
 class Session(Wire):
@@ -180,6 +215,11 @@ class Session(Wire):
     overhead: list[Usage] = Field(default_factory=list)
     # Tool-result tokens that compression saved, or in shadow would have saved.
     optimized_tokens: Count = 0
+    api: str | None = None  # the dialect's name: chat, responses, messages, gemini or adk
+    instruction: Instruction | None = None
+    tool_tokens: Count = 0  # an estimate for all of the agent's declarations
+    menu_tokens: Count = 0  # the same for the menu and our own tools, whether or not it was sent
+    cache_kept: bool = False  # its steps' `REPAIRABLE` losses were mended
 
     @property
     def root_id(self) -> str:
@@ -205,6 +245,7 @@ class State(Wire):
     max_declarations: int | None = None  # None from an earlier sidecar
     never_prune: list[str] = []
     proxy_port: int | None = None
+    keep_cache: bool = True
 
 
 class CatalogRequest(Wire):
@@ -247,6 +288,8 @@ class RouteRequest(Wire):
     birth: str = ""  # as in `Session`
     can_top_up: bool = False  # a caller that cannot gets a menu that stands by itself
     asks_for_cache: bool | None = None  # Claude caches only on request. None: not known.
+    instruction: Instruction | None = None
+    native: bool = False  # the API can load a tool in mid-conversation, so none needs call_tool
 
 
 class Ranked(Wire):
@@ -266,11 +309,15 @@ class RouteReply(Wire):
     recovery: bool = False  # a pruned menu also carries find_tools
     top_up: TopUp = TopUp.NONE
     hand_over: list[str] = []  # for the first turn; sent only if `menu` is
+    # The message asked for nothing, as a greeting does. Ask again at the user's next one.
+    undecided: bool = False
+    # The undeclared tools that find_tools names. None is all of them, where that many is cheap.
+    listed: list[str] | None = None
     overhead: list[Usage] = []
 
 
 class TopUpRequest(Wire):
-    """POST /v1/top-up, at each later turn of a session that has a menu and a `TopUp`."""
+    """POST /v1/top-up, before each later model call of a session with a menu and a `TopUp`."""
 
     agent: str = ""
     catalog: str
@@ -282,6 +329,12 @@ class TopUpRequest(Wire):
     held: list[str] = []  # what the session has been declared or handed
     model: str | None = None
     asks_for_cache: bool | None = None
+    # Replies so far in this turn. Above 0, tools' results have come and `message` is not new.
+    step: Count = 0
+    opening: str = ""  # the message that the menu was chosen for
+    instruction: Instruction | None = None
+    prompt_tokens: Count | None = None  # the agent's instruction and conversation, without tools
+    native: bool = False
 
 
 class TopUpReply(Wire):

@@ -1,0 +1,35 @@
+"""What routing reads from an agent's instruction."""
+
+import calendar
+import re
+from collections.abc import Collection
+
+from smart_router.protocol import CHARS_PER_TOKEN, Instruction, short_hash
+
+_WORDS_READ = 64  # an instruction says who the agent is first, and what varies comes later
+_CALENDAR = (*calendar.day_name, *calendar.day_abbr, *calendar.month_name, *calendar.month_abbr)
+_OF_A_DATE = {word.lower() for word in _CALENDAR} | {"am", "pm", "at"}
+_WORD = re.compile(r"[\w-]+")
+_ZONE_OR_DIGIT = re.compile(r"\d|^[A-Z]{2,3}T$")
+_NAME = re.compile(r"\w(?:[\w.-]*\w)?")
+_EVERYDAY_WORD = re.compile(r"[A-Za-z][a-z]*|[A-Z]+|\d+")
+# How a writer shows that a word such as `search` means the tool, and not the verb.
+_MARKED_AS_A_NAME = re.compile(r"(?i:\b(?:call|use|run|invoke)\s+(?:the\s+)?|`)(\w+)")
+
+
+def steady_words(instruction: str) -> str:
+    """The opening of an instruction, less whatever looks like a date, a time or an id."""
+    words = _WORD.findall(instruction[: _WORDS_READ * 32])
+    steady = (w for w in words if w.lower() not in _OF_A_DATE and not _ZONE_OR_DIGIT.search(w))
+    return " ".join(list(steady)[:_WORDS_READ])
+
+
+def read_instruction(text: str, tools: Collection[str] | None) -> Instruction:
+    """A log may not list the agent's `tools`. Then every word that may be a name is kept."""
+    names = {word for word in set(_NAME.findall(text)) if not _EVERYDAY_WORD.fullmatch(word)}
+    names.update(_MARKED_AS_A_NAME.findall(text))
+    return Instruction(
+        digest=short_hash(steady_words(text))[:8],
+        tokens=round(len(text) / CHARS_PER_TOKEN),
+        names=sorted(names if tools is None else names.intersection(tools)),
+    )
