@@ -288,6 +288,8 @@ class RouteRequest(Wire):
     birth: str = ""  # as in `Session`
     can_top_up: bool = False  # a caller that cannot gets a menu that stands by itself
     asks_for_cache: bool | None = None  # Claude caches only on request. None: not known.
+    # A cache mark stands at or before the end of the instruction, so other sessions can read it.
+    shares_prefix: bool | None = None
     instruction: Instruction | None = None
     native: bool = False  # the API can load a tool in mid-conversation, so none needs call_tool
 
@@ -329,6 +331,7 @@ class TopUpRequest(Wire):
     held: list[str] = []  # what the session has been declared or handed
     model: str | None = None
     asks_for_cache: bool | None = None
+    shares_prefix: bool | None = None
     # Replies so far in this turn. Above 0, tools' results have come and `message` is not new.
     step: Count = 0
     opening: str = ""  # the message that the menu was chosen for

@@ -77,6 +77,40 @@ def test_declaration_limits(model, limit):
     assert family_of(model).max_declarations == limit
 
 
+def test_the_limit_of_chat_completions_does_not_bind_responses():
+    assert family_of("gpt-5.4", "chat").max_declarations == 128
+    assert family_of("gpt-5.4", "responses").max_declarations is None
+    assert family_of("gemini-3.5-flash", "responses").max_declarations == 512
+
+
+@pytest.mark.parametrize(
+    ("model", "minutes", "has_tool_search"),
+    [
+        *((name, 30, True) for name in ("gpt-5.6", "openai/responses/gpt-6", "gpt-5.6-codex")),
+        *((name, 1440, True) for name in ("gpt-5.4-mini", "gpt-5.5-pro")),
+        *((name, 1440, False) for name in ("azure/gpt-4.1", "gpt-5", "gpt-5.3-codex")),
+        *((name, 10, False) for name in ("gpt-4o", "o3")),
+        *((name, 5, True) for name in ("claude-haiku-4-5-20251001", "claude-sonnet-5-5")),
+        *((name, 5, False) for name in ("claude-sonnet-4-20250514", "claude-opus-4-1")),
+        ("gemini-3.5-flash", 5, False),
+    ],
+)
+def test_cache_lifetimes_and_tool_search(model, minutes, has_tool_search):
+    family = family_of(model)
+
+    assert (family.cache_seconds, family.has_tool_search) == (60 * minutes, has_tool_search)
+
+
+@pytest.mark.parametrize("model", ["gpt-5.6", "azure/gpt-5.6", "gpt-9.9"])
+def test_a_twelve_hour_write_costs_twice_a_short_one(model):
+    price = price_for(model)
+    short = Usage(prompt=MILLION, cache_written=MILLION)
+    long = short.model_copy(update={"cache_written_long": MILLION})
+
+    assert dollars(short, price) == pytest.approx(1.25 * price.input)
+    assert dollars(long, price) == pytest.approx(2.5 * price.input)
+
+
 def test_only_claude_must_be_asked_to_cache():
     unasked = price_for("claude-sonnet-4-6", asks_for_cache=False)
 

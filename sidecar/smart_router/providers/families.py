@@ -4,7 +4,8 @@ docs/reference/prices.md lists the figures. In each table the first pattern that
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 
@@ -21,8 +22,14 @@ class Family:
     cache_seconds: int = 300
     # It caches only a request that has a `cache_control` mark.
     caches_on_request: bool = False
+    # The provider can keep tools out of the prompt until the model searches for them.
+    has_tool_search: bool = False
     # It runs on the user's own server, so no list price applies.
     self_hosted: bool = False
+
+    def shares_prefix(self, is_marked: bool | None) -> bool:
+        """Whether sessions read each other's prefix. `is_marked`: a cache mark ends it."""
+        return is_marked is not False or not self.caches_on_request
 
     def declaration_limit(self, configured: int = DEFAULT_MAX_DECLARATIONS) -> int:
         """Resources store the default even if nobody chose it, so the model's own limit wins."""
@@ -33,24 +40,30 @@ class Family:
 
 
 _SELF_HOSTED = r"^(ollama(_chat)?|(hosted_)?vllm|lm_studio|llamafile)/|\.gguf$"
-_GPT_FROM_5_6 = r"(^|[/:])gpt-(5\.[6-9]|[6-9])"
-_OPENAI = r"(^|[/:])((chat)?gpt-[3-9]|o[1-9](-|$))"
-# 128 tools is the limit of Chat Completions, which does not serve these.
-_RESPONSES_ONLY = r"responses/|codex|(gpt-[\d.]+|o[1-9])-(pro|.*deep-research)"
+_GPT = r"(^|[/:.])gpt-"
+_GPT_FROM_5_6 = _GPT + r"(5\.([6-9]|\d\d)|[6-9])"
+_GPT_FROM_5_4 = _GPT + r"5\.[45]"
+_GPT_FROM_4_1 = _GPT + r"(4\.1|5)"
+_OPENAI = r"(^|[/:.])((chat)?gpt-[3-9]|o[1-9](-|$))"
+_RESPONSES_ONLY = re.compile(r"responses/|codex|(gpt-[\d.]+|o[1-9])-(pro|.*deep-research)")
+_CLAUDE_BEFORE_4_5 = r"claude-([23]|instant|v\d|(opus|sonnet)-4(?![.-][5-9]))"
 
-_FAMILIES = [
-    (re.compile(pattern), family)
-    for pattern, family in {
-        _SELF_HOSTED: Family(self_hosted=True),
-        "gemini": Family(max_declarations=512),
-        "claude": Family(max_declarations=10_000, binds_prefix=True, caches_on_request=True),
-        _RESPONSES_ONLY: Family(),
-        _GPT_FROM_5_6: Family(max_declarations=128, cache_seconds=1800),
-        _OPENAI: Family(max_declarations=128),
-        "": Family(),
-    }.items()
-]
+_CHAT_LIMIT = 128  # of OpenAI's Chat Completions. Its Responses API states none.
+_DAY = 86_400  # the most that OpenAI's extended retention keeps, which is the usual setting
+_CLAUDE = Family(max_declarations=10_000, binds_prefix=True, caches_on_request=True)
+_FAMILIES = {
+    _SELF_HOSTED: Family(self_hosted=True),
+    "gemini": Family(max_declarations=512),
+    _CLAUDE_BEFORE_4_5: _CLAUDE,
+    "claude": replace(_CLAUDE, has_tool_search=True),
+    _GPT_FROM_5_6: Family(_CHAT_LIMIT, cache_seconds=1800, has_tool_search=True),
+    _GPT_FROM_5_4: Family(_CHAT_LIMIT, cache_seconds=_DAY, has_tool_search=True),
+    _GPT_FROM_4_1: Family(_CHAT_LIMIT, cache_seconds=_DAY),
+    _OPENAI: Family(_CHAT_LIMIT, cache_seconds=600),
+    "": Family(),
+}
 
+LONGEST_MODEL_NAME = 256  # callers choose the names, and the look-ups are kept
 HIGHEST_FLOOR = 4096  # of any model that we know
 _CLAUDE_WRITES = {"cache_write_ratio": 1.25, "long_cache_write_ratio": 2}
 _CACHE_RULES: dict[str, dict[str, float]] = {
@@ -70,9 +83,19 @@ _CACHE_RULES: dict[str, dict[str, float]] = {
 }
 
 
-def family_of(model: str | None) -> Family:
-    name = (model or "").lower()
-    return next(family for pattern, family in _FAMILIES if pattern.search(name))
+@lru_cache(maxsize=256)
+def _family_named(name: str) -> Family:
+    return next(family for pattern, family in _FAMILIES.items() if re.search(pattern, name))
+
+
+def family_of(model: str | None, api: str | None = None) -> Family:
+    """`api` is a dialect's name, if it is known."""
+    name = (model or "")[:LONGEST_MODEL_NAME].lower()
+    family = _family_named(name)
+    on_responses = api == "responses" or _RESPONSES_ONLY.search(name)
+    if on_responses and family.max_declarations == _CHAT_LIMIT:
+        return replace(family, max_declarations=None)
+    return family
 
 
 def cache_rules_of(name: str) -> dict[str, float]:

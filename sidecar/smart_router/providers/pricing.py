@@ -15,15 +15,18 @@ from typing import Self
 from pydantic import Field
 
 from smart_router.protocol import Wire
-from smart_router.providers.families import HIGHEST_FLOOR, cache_rules_of, family_of
+from smart_router.providers.families import (
+    HIGHEST_FLOOR,
+    LONGEST_MODEL_NAME,
+    cache_rules_of,
+    family_of,
+)
 from smart_router.providers.list_prices import listing_for
 
 # What the cost model assumes where history has no usage or no times.
 ASSUMED_INSTRUCTION_TOKENS = 2000
 ASSUMED_TOKENS_PER_CALL = 150
 ASSUMED_WARM_SESSIONS = 50
-
-_LONGEST_NAME = 256  # callers choose the names, and the look-ups are kept
 
 
 class Price(Wire):
@@ -77,7 +80,7 @@ def price_for(
 ) -> Price:
     """Today's price of an ordinary prompt.
 
-    `asks_for_cache` says whether the request has a `cache_control` mark, if that is known.
+    `asks_for_cache` says whether a mark caches the conversation, if that is known.
     """
     price = tariff_for(model, overrides).at()
     if asks_for_cache is False and family_of(model).caches_on_request:
@@ -88,7 +91,7 @@ def price_for(
 def tariff_for(
     model: str | None, overrides: Pricing | None = None, day: date | None = None
 ) -> Tariff:
-    name = (model or "")[:_LONGEST_NAME].strip().lower()
+    name = (model or "")[:LONGEST_MODEL_NAME].strip().lower()
     day = day or datetime.now(UTC).date()
     if not overrides or (override := _longest_match(name, overrides)) is None:
         return _built_in(name, day)

@@ -14,6 +14,7 @@ class Conditions:
 
     routed_share: float = 1  # of all the app's sessions
     price: Price = field(default_factory=Price)
+    shares_prefix: bool = True  # if not, every session's first call finds nothing cached
     prompt_tokens: float | None = None  # the whole unpruned prompt, if the caller knows it
     never_prune: frozenset[str] = frozenset()
     max_declarations: int = DEFAULT_MAX_DECLARATIONS

@@ -67,6 +67,8 @@ class Planner:
         if conditions.prompt_tokens is not None:
             instruction = conditions.prompt_tokens - float(self._catalog.tokens.sum())
             traffic = traffic.model_copy(update={"instruction_tokens": instruction})
+        if not conditions.shares_prefix:
+            traffic = traffic.model_copy(update={"sessions_per_lifetime": 0})
         return CostModel(traffic, conditions.price, conditions.routed_share)
 
     def _make_menu_options(self, conditions: Conditions) -> MenuOptions:

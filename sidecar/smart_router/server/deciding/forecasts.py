@@ -40,7 +40,9 @@ class Forecasts:
         now: float,
     ) -> None:
         guard = self._guard(request.agent, decision.generation)
-        full_list_warm = guard.arrive(now, family_of(request.model).cache_seconds)
+        family = family_of(request.model)
+        in_time = guard.arrive(now, family.cache_seconds)
+        full_list_warm = in_time and family.shares_prefix(request.shares_prefix)
         if (
             decision.pruning
             and decision.menu
