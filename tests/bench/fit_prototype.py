@@ -10,8 +10,8 @@ import numpy as np
 
 from smart_router.inference.embedder import embed_messages
 from smart_router.inference.engine import Engine
-from smart_router.routing.evidence import catalog_evidence
-from smart_router.routing.judges import PROTOTYPE, Linear
+from smart_router.routing.scoring.evidence import catalog_evidence
+from smart_router.routing.scoring.judges import PROTOTYPE, Linear
 from smart_router_operator.history.readers import read_catalog, read_history
 from smart_router_operator.training.logistic import Pairs, fit_linear
 

@@ -1,7 +1,7 @@
 import pytest
 
 from smart_router.protocol import Tool
-from smart_router.routing.graph import links
+from smart_router.routing.catalog.declarations import links
 
 
 def taking(name, argument, **fields):

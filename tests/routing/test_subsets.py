@@ -7,7 +7,7 @@ from smart_router.inference import indexer
 from smart_router.inference.embedder import embed_messages
 from smart_router.protocol import Tool
 from smart_router.providers.pricing import Price
-from smart_router.routing.catalog import IndexedCatalog
+from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.outcome import Conditions
 from tests.support import routers, shop
 

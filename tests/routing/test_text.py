@@ -1,9 +1,9 @@
 import pytest
 
-from smart_router.routing.keywords import KeywordIndex
-from smart_router.routing.mentions import NameFinder
-from smart_router.routing.passages import read
-from smart_router.routing.text import asks_for_something, clauses, shorten, terms, words
+from smart_router.routing.catalog.keywords import KeywordIndex
+from smart_router.routing.reading.mentions import NameFinder
+from smart_router.routing.reading.message import read
+from smart_router.routing.reading.text import asks_for_something, clauses, shorten, terms, words
 
 
 @pytest.mark.parametrize("name", ["get_http_status", "getHTTPStatus", "get-http.status"])

@@ -8,7 +8,7 @@ import numpy as np
 from smart_router.inference.engine import Engine
 from smart_router.protocol import Session
 from smart_router.routing.arrays import Floats
-from smart_router.routing.evidence import EmbeddedMessage
+from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.router import Router
 from smart_router_operator.evaluation.replay import Replayer
 

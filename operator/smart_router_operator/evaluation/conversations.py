@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from smart_router.protocol import Session, TopUp, Turn
-from smart_router.routing.evidence import EmbeddedMessage
 from smart_router.routing.outcome import Conditions, MenuChoice
+from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.router import Router
-from smart_router.routing.top_up import TurnContext
+from smart_router.routing.scoring.turns import TurnContext
 from smart_router.session.misses import missed_tools
 
 _BLOCK = 128  # turns that are scored at once

@@ -9,8 +9,8 @@ from smart_router.errors import InputError
 from smart_router.inference.embedder import embed_messages
 from smart_router.inference.engine import Engine
 from smart_router.protocol import Call, Session, Tool, Turn, Wire
-from smart_router.routing.evidence import EmbeddedMessage
 from smart_router.routing.outcome import Conditions, Explanation, MenuChoice
+from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.router import Router
 from smart_router.session.misses import missed_tools
 from smart_router.storage.artifact import Artifact

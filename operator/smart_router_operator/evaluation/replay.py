@@ -9,8 +9,8 @@ import numpy as np
 from smart_router.inference.embedder import embed_messages
 from smart_router.inference.engine import Engine
 from smart_router.protocol import Session, Tool, TopUp
-from smart_router.routing.evidence import EmbeddedMessage
 from smart_router.routing.outcome import Conditions, MenuChoice
+from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router_operator.evaluation.conversations import Messages, Played, play
 from smart_router_operator.evaluation.simulation import Score, Simulator
 from smart_router_operator.training.trainer import tools_by_agent

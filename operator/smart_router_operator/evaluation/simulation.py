@@ -15,8 +15,8 @@ import numpy as np
 from smart_router.protocol import Session, Tool, TopUp, Turn, Wire
 from smart_router.providers.bill import billed_input
 from smart_router.routing.arrays import Floats
+from smart_router.routing.choosing.hand_over import CALL_TOOL_TOKENS, HAND_OVER_TOKENS
 from smart_router.routing.cost import CostModel, SessionShape, billed_tokens
-from smart_router.routing.hand_over import CALL_TOOL_TOKENS, HAND_OVER_TOKENS
 from smart_router.routing.outcome import Conditions
 from smart_router.session import own_tools
 from smart_router.session.misses import missed_tools

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from smart_router.errors import InputError
 from smart_router.protocol import CONTROL_NAMES, Call, Session, Tool, Wire
-from smart_router.routing.graph import required_arguments
+from smart_router.routing.catalog.declarations import required_arguments
 from smart_router.session.key import root_key
 from smart_router_operator.qualify.reach import Markings, marking_of
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from smart_router.protocol import Tool, Wire
-from smart_router.routing.graph import required_arguments, suppliers
+from smart_router.routing.catalog.declarations import required_arguments, suppliers
 
 Marking = Literal["held", "supplied"]
 # By argument name, or by `tool.argument` where one tool means something else by that name.

@@ -9,12 +9,13 @@ import numpy as np
 
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import Session, TopUp
-from smart_router.routing.catalog import IndexedCatalog
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.choosing.options import Bounds, widest
+from smart_router.routing.choosing.pool import best_pool
 from smart_router.routing.cost import CostModel
-from smart_router.routing.decision import Bounds, widest
-from smart_router.routing.evidence import EmbeddedMessage
-from smart_router.routing.menus import best_pool
-from smart_router.routing.model import ROUTED_SHARES, AgentModel, Plan, Scorer
+from smart_router.routing.model import ROUTED_SHARES, AgentModel, Plan
+from smart_router.routing.reading.message import EmbeddedMessage
+from smart_router.routing.scoring.scorer import Scorer
 from smart_router.routing.settings import Judge, ModelSettings
 from smart_router.storage.report import AgentReport, Figures
 from smart_router_operator.training.conversations import Conversations, has_its_text

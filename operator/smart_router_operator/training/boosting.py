@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 
 from smart_router.routing.arrays import Flags, Floats
-from smart_router.routing.judges import Trees
+from smart_router.routing.scoring.judges import Trees
 
 _DEPTH = 4
 _MAX_ROUNDS = 60

@@ -7,9 +7,9 @@ import numpy as np
 
 from smart_router.protocol import Session
 from smart_router.routing.arrays import Flags, Ints
-from smart_router.routing.evidence import EmbeddedMessage
-from smart_router.routing.model import Scorer
-from smart_router.routing.top_up import TurnContext, TurnScores, score_turns
+from smart_router.routing.reading.message import EmbeddedMessage
+from smart_router.routing.scoring.scorer import Scorer
+from smart_router.routing.scoring.turns import TurnContext, TurnScores, score_turns
 
 _BLOCK = 128
 

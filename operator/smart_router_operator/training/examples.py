@@ -7,8 +7,8 @@ import numpy as np
 
 from smart_router.protocol import Session
 from smart_router.routing.arrays import Flags, Floats, Ints
-from smart_router.routing.catalog import IndexedCatalog
-from smart_router.routing.evidence import EmbeddedMessage
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.session.work import shows_its_needs
 
 FOLDS = 5

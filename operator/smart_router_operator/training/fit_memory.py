@@ -3,7 +3,7 @@
 import numpy as np
 
 from smart_router.routing.arrays import Floats, Ints, padded, unit
-from smart_router.routing.memory import Memory
+from smart_router.routing.scoring.memory import Memory
 from smart_router_operator.training.examples import Examples
 
 _PROJECTED_DIMENSIONS = 128

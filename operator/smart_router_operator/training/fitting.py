@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from smart_router.routing.arrays import Floats, rows_of
-from smart_router.routing.catalog import IndexedCatalog
-from smart_router.routing.decision import hazards
-from smart_router.routing.evidence import EmbeddedMessage, Evidence, catalog_evidence
-from smart_router.routing.judges import PROTOTYPE, Booster, candidate_rows
-from smart_router.routing.memory import history_evidence, uncalled_match
-from smart_router.routing.model import Learned, Scorer
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.choosing.options import hazards
+from smart_router.routing.reading.message import EmbeddedMessage
+from smart_router.routing.scoring.evidence import Evidence, catalog_evidence
+from smart_router.routing.scoring.judges import PROTOTYPE, Booster, candidate_rows
+from smart_router.routing.scoring.memory import history_evidence, uncalled_match
+from smart_router.routing.scoring.scorer import Learned, Scorer
 from smart_router.routing.settings import Judge
 from smart_router_operator.training.boosting import export, fit_booster
 from smart_router_operator.training.examples import FOLDS, Examples

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from smart_router.routing.arrays import Flags, Floats, sigmoid
-from smart_router.routing.evidence import Evidence
-from smart_router.routing.judges import Linear
+from smart_router.routing.scoring.evidence import Evidence
+from smart_router.routing.scoring.judges import Linear
 
 _WHOLE_RANKS = 20  # unneeded tools further down are sampled, and weighted to make up for it
 _NEWTON_STEPS = 25

@@ -8,15 +8,20 @@ import numpy as np
 from smart_router.protocol import Reason, TopUp
 from smart_router.providers.bill import billed_input
 from smart_router.routing.arrays import Flags, Floats, sigmoid
+from smart_router.routing.choosing.hand_over import (
+    CALL_TOOL_TOKENS,
+    HAND_OVER_TOKENS,
+    TopUpRule,
+    bar_for,
+    lean_base,
+)
+from smart_router.routing.choosing.options import Bounds
 from smart_router.routing.cost import CostModel
-from smart_router.routing.decision import Bounds
-from smart_router.routing.hand_over import CALL_TOOL_TOKENS, HAND_OVER_TOKENS, bar_for, lean_base
-from smart_router.routing.judges import Linear
 from smart_router.routing.model import AgentModel, TopUpPlan
 from smart_router.routing.outcome import Conditions
+from smart_router.routing.scoring.judges import Linear
+from smart_router.routing.scoring.turns import USUAL_BLEND
 from smart_router.routing.settings import MenuSettings
-from smart_router.routing.top_up import USUAL_BLEND
-from smart_router.routing.top_up_rule import TopUpRule
 from smart_router.storage.report import Figures
 from smart_router_operator.training.conversations import Conversations
 from smart_router_operator.training.logistic import Pairs, fit_linear

@@ -13,10 +13,10 @@ from smart_router.inference.embedder import Embedder, embed_messages, open_embed
 from smart_router.inference.onnx import model_files
 from smart_router.protocol import Session, Tool, TopUp
 from smart_router.providers.pricing import Pricing
-from smart_router.routing.catalog import IndexedCatalog
+from smart_router.routing.catalog.declarations import summary
+from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.cost import CostModel
-from smart_router.routing.evidence import EmbeddedMessage
-from smart_router.routing.schema import summary
+from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.settings import DEFAULT_LOCAL_MODEL, ModelSettings
 from smart_router.session.arms import uniform
 from smart_router.session.misses import missed_tools

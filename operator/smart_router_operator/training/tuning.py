@@ -8,9 +8,9 @@ from functools import lru_cache
 import numpy as np
 
 from smart_router.routing.arrays import Flags, Floats, Ints
+from smart_router.routing.choosing.options import FULL_LIST, Bespoke, Bounds, MenuOptions
+from smart_router.routing.choosing.pool import build_pool, cluster
 from smart_router.routing.cost import CostModel
-from smart_router.routing.decision import FULL_LIST, Bespoke, Bounds, MenuOptions
-from smart_router.routing.menus import build_pool, cluster
 from smart_router.routing.settings import MenuSettings
 from smart_router.storage.report import Trial, Tuning
 

@@ -11,7 +11,7 @@ from smart_router.client.notices import Notices
 from smart_router.client.transport import SidecarError
 from smart_router.limits import MOST_CALLS_TOLD
 from smart_router.protocol import Reason, RouteRequest, SearchRequest, TopUp, TopUpRequest
-from smart_router.routing.mentions import NameFinder
+from smart_router.routing.reading.mentions import NameFinder
 from smart_router.session.decision import Decision
 from smart_router.session.declared import declaration_limit, likeliest
 from smart_router.session.own_tools import OwnAnswer, named_in

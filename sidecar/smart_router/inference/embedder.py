@@ -5,8 +5,7 @@ from itertools import accumulate
 from typing import Protocol
 
 from smart_router.routing.arrays import Floats
-from smart_router.routing.evidence import EmbeddedMessage
-from smart_router.routing.passages import read
+from smart_router.routing.reading.message import EmbeddedMessage, read
 from smart_router.routing.settings import EmbedderSettings
 
 

@@ -11,11 +11,11 @@ from smart_router.inference.indexer import Indexer
 from smart_router.limits import MIB
 from smart_router.protocol import Opinion, Reason, Tool, TopUpRequest, short_hash
 from smart_router.routing.arrays import Floats
-from smart_router.routing.evidence import EmbeddedMessage
 from smart_router.routing.outcome import Conditions, MenuChoice
+from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.router import Router
+from smart_router.routing.scoring.turns import TurnContext
 from smart_router.routing.settings import ModelSettings
-from smart_router.routing.top_up import TurnContext
 from smart_router.storage.artifact import Artifact
 
 _FOUND_TOOLS = 5

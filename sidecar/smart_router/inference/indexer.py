@@ -16,9 +16,9 @@ from smart_router.inference.embedder import Embedder
 from smart_router.limits import MIB
 from smart_router.protocol import CHARS_PER_TOKEN, Tool, short_hash
 from smart_router.routing.arrays import Floats
-from smart_router.routing.catalog import IndexedCatalog
+from smart_router.routing.catalog.declarations import summary
+from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.router import Router
-from smart_router.routing.schema import summary
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage.artifact import Artifact
 

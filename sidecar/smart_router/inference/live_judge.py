@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from smart_router.errors import SmartRouterError
 from smart_router.protocol import CHARS_PER_TOKEN, Opinion, Tool, Usage, Wire
-from smart_router.routing.text import shorten
+from smart_router.routing.reading.text import shorten
 from smart_router.session.usage import usage_of
 
 CANDIDATES = 40

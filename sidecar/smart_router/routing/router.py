@@ -10,18 +10,19 @@ import numpy as np
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import CHARS_PER_TOKEN, Opinion, Reason, TopUp
 from smart_router.routing.arrays import Flags, Floats, Ints
-from smart_router.routing.carry_over import carry_over, narrowed
-from smart_router.routing.catalog import IndexedCatalog
-from smart_router.routing.day_zero import day_zero_plans
-from smart_router.routing.decision import FULL_LIST, Bespoke, Bounds, Weighed, hazards
-from smart_router.routing.evidence import EmbeddedMessage, best_of_parts, catalog_evidence
-from smart_router.routing.explanation import explanation, menu_candidates
-from smart_router.routing.judges import with_opinions
-from smart_router.routing.model import AgentModel, Scorer
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.choosing.day_zero import day_zero_plans
+from smart_router.routing.choosing.explanation import explanation, menu_candidates
+from smart_router.routing.choosing.options import FULL_LIST, Bespoke, Bounds, Weighed, hazards
+from smart_router.routing.choosing.planner import Planner, bounds_of
+from smart_router.routing.model import AgentModel, carry_over, narrowed
 from smart_router.routing.outcome import Conditions, MenuChoice
-from smart_router.routing.planner import Planner, bounds_of
+from smart_router.routing.reading.message import EmbeddedMessage
+from smart_router.routing.scoring.evidence import best_of_parts, catalog_evidence
+from smart_router.routing.scoring.judges import with_opinions
+from smart_router.routing.scoring.scorer import Scorer
+from smart_router.routing.scoring.turns import TurnContext, score_turns, turn_chances, turn_evidence
 from smart_router.routing.settings import MenuSettings
-from smart_router.routing.top_up import TurnContext, score_turns, turn_chances, turn_evidence
 
 MIN_TOOLS = 10  # with fewer there is too little to save for the risk of a miss
 _PROMPT_GRAIN = 32  # tokens; prompts this alike share their priced options

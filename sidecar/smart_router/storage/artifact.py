@@ -22,11 +22,12 @@ from smart_router.errors import InputError
 from smart_router.limits import MAX_ARTIFACT_BYTES, MIB
 from smart_router.protocol import Tool
 from smart_router.routing.arrays import Floats
+from smart_router.routing.choosing.options import Pool
 from smart_router.routing.cost import SessionShape
-from smart_router.routing.decision import Pool
-from smart_router.routing.judges import Booster, Linear, Trees
-from smart_router.routing.memory import Memory
-from smart_router.routing.model import AgentModel, Learned, Plan, TopUpPlan
+from smart_router.routing.model import AgentModel, Plan, TopUpPlan
+from smart_router.routing.scoring.judges import Booster, Linear, Trees
+from smart_router.routing.scoring.memory import Memory
+from smart_router.routing.scoring.scorer import Learned
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage.report import Report
 

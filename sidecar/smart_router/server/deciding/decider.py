@@ -18,7 +18,7 @@ from smart_router.protocol import (
     TopUpRequest,
     Usage,
 )
-from smart_router.routing.decision import widest
+from smart_router.routing.choosing.options import widest
 from smart_router.routing.outcome import Conditions, MenuChoice
 from smart_router.routing.router import MIN_TOOLS
 from smart_router.server.deciding.answers import Answers

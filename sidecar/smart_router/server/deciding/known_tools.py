@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from smart_router.protocol import Tool
-from smart_router.routing.schema import searchable_text
+from smart_router.routing.catalog.declarations import searchable_text
 
 # What indexing takes at its peak, as measured on real and on made-up catalogues.
 _BYTES_PER_TOOL = 5000

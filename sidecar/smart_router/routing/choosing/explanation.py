@@ -4,9 +4,9 @@ import numpy as np
 
 from smart_router.protocol import Ranked
 from smart_router.routing.arrays import Floats
-from smart_router.routing.decision import Bespoke, MenuOptions, Weighed
-from smart_router.routing.evidence import Evidence
+from smart_router.routing.choosing.options import Bespoke, MenuOptions, Weighed
 from smart_router.routing.outcome import Candidate, Explanation
+from smart_router.routing.scoring.evidence import Evidence
 
 _EXPLAINED_TOOLS = 50
 

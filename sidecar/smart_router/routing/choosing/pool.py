@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from smart_router.routing.arrays import Floats, Ints, unit
+from smart_router.routing.choosing.options import Bespoke, Bounds, MenuOptions, Pool
 from smart_router.routing.cost import CostModel
-from smart_router.routing.decision import Bespoke, Bounds, MenuOptions, Pool
 
 _NEGLIGIBLE = 2e-4  # a chance
 _DRAWS = 4

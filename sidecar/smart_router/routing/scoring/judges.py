@@ -7,8 +7,8 @@ import numpy as np
 
 from smart_router.protocol import Opinion, Wire
 from smart_router.routing.arrays import Floats, Ints, best, rows_of, sigmoid
-from smart_router.routing.catalog import IndexedCatalog
-from smart_router.routing.evidence import Evidence, upstream_chance
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.scoring.evidence import Evidence, upstream_chance
 
 BOOSTED_CANDIDATES = 48
 

@@ -5,15 +5,14 @@ from functools import lru_cache
 
 from smart_router.providers.pricing import Price
 from smart_router.routing.arrays import Flags, Floats
-from smart_router.routing.catalog import IndexedCatalog
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.choosing.hand_over import TopUpRule, lean_base, untuned_plan
+from smart_router.routing.choosing.options import Bounds, MenuOptions, widest
+from smart_router.routing.choosing.pool import fill_to_floor
 from smart_router.routing.cost import CostModel, SessionShape
-from smart_router.routing.decision import Bounds, MenuOptions, widest
-from smart_router.routing.hand_over import lean_base
-from smart_router.routing.menus import fill_to_floor
 from smart_router.routing.model import AgentModel, Plan, nearest_plan
 from smart_router.routing.outcome import Conditions
 from smart_router.routing.settings import MenuSettings
-from smart_router.routing.top_up_rule import TopUpRule, untuned_plan
 
 _KEPT = 8
 

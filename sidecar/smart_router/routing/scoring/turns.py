@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from smart_router.routing.arrays import Flags, Floats, log_softmax, logit, sigmoid, unit
-from smart_router.routing.catalog import IndexedCatalog
-from smart_router.routing.evidence import EmbeddedMessage, Evidence, best_of_parts, upstream_chance
-from smart_router.routing.judges import Linear
-from smart_router.routing.model import Scorer
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.reading.message import EmbeddedMessage
+from smart_router.routing.scoring.evidence import Evidence, best_of_parts, upstream_chance
+from smart_router.routing.scoring.judges import Linear
+from smart_router.routing.scoring.scorer import Scorer
 
 # tests/bench/fit_turn_judge.py fits it on public corpora's train splits.
 TURN_JUDGE = Linear(

@@ -1,15 +1,13 @@
 """The evidence that needs no history: one number for each (message, tool) and kind."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 import numpy as np
 
-from smart_router.routing.arrays import Flags, Floats, log_softmax, rows_of, unit
-from smart_router.routing.catalog import IndexedCatalog
-from smart_router.routing.passages import Passages
-from smart_router.routing.text import asks_for_something
+from smart_router.routing.arrays import Flags, Floats, log_softmax, rows_of
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.reading.message import EmbeddedMessage
 
 Evidence = dict[str, Floats]
 _Rows = TypeVar("_Rows", Floats, Flags)
@@ -18,50 +16,6 @@ _Rows = TypeVar("_Rows", Floats, Flags)
 _SIMILARITY_WEIGHT = 15.0
 _KEYWORD_WEIGHT = 1.0
 _FAINT_LINK = 0.005
-# If this share of its history is in languages that the embedder does not know, a router has been
-# validated on such messages, and may prune them.
-_USUAL_FOREIGN_SHARE = 0.25
-
-
-@dataclass(frozen=True)
-class EmbeddedMessage:
-    """The whole message comes first. Its clauses follow, if it has several."""
-
-    texts: list[str]
-    vectors: Floats
-    readable: bool = True  # the embedder knows its language
-    original: str = ""  # all that the user wrote
-    unread: list[str] = field(default_factory=list)  # passages of a long one, never embedded
-    pasted: bool = False  # it holds a log or a document beside the request
-
-    @classmethod
-    def of(
-        cls, original: str, reading: Passages, vectors: Floats, readable: bool
-    ) -> "EmbeddedMessage":
-        """The whole is the mean of its clauses: it ranks as well, for half the embedding time."""
-        texts = reading.passages
-        if len(texts) > 1:
-            whole = unit(np.array([len(text) for text in texts], np.float32) @ vectors)
-            texts, vectors = [" ".join(texts), *texts], np.vstack([whole, vectors])
-        return cls(texts, vectors, readable, original, reading.unread, reading.pasted)
-
-    def parts(self) -> list["EmbeddedMessage"]:
-        """What to score. In the mean of pasted text a request would drown, so each such
-        passage is scored as a message of its own."""
-        if not self.pasted or len(self.texts) == 1:
-            return [self]
-        return [
-            EmbeddedMessage([self.texts[at]], self.vectors[[at]])
-            for at in range(1, len(self.texts))
-        ]
-
-    def is_obscure(self, foreign_share: float) -> bool:
-        """Whether it may hold a request that the judges cannot see."""
-        return bool(self.unread) or (not self.readable and foreign_share < _USUAL_FOREIGN_SHARE)
-
-    def is_doubtful(self, foreign_share: float) -> bool:
-        """Whether it is too little to choose a whole session's menu by."""
-        return self.is_obscure(foreign_share) or not asks_for_something(self.texts[0])
 
 
 def best_of_parts(values: _Rows, messages: Sequence[EmbeddedMessage]) -> _Rows:

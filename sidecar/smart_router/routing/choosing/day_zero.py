@@ -10,12 +10,13 @@ import numpy as np
 
 from smart_router.providers.pricing import Price
 from smart_router.routing.arrays import Floats
-from smart_router.routing.catalog import IndexedCatalog
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.choosing.options import FULL_LIST, Bounds, Pool, hazards
+from smart_router.routing.choosing.pool import build_pool, cluster
 from smart_router.routing.cost import CostModel, SessionShape
-from smart_router.routing.decision import FULL_LIST, Bounds, Pool, hazards
-from smart_router.routing.evidence import EmbeddedMessage
-from smart_router.routing.menus import build_pool, cluster
-from smart_router.routing.model import ROUTED_SHARES, Plan, Scorer
+from smart_router.routing.model import ROUTED_SHARES, Plan
+from smart_router.routing.reading.message import EmbeddedMessage
+from smart_router.routing.scoring.scorer import Scorer
 from smart_router.routing.settings import MenuSettings
 
 _STAND_IN_SESSIONS = 256

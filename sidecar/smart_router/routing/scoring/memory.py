@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from smart_router.routing.arrays import Floats, Ints, best, log_softmax, rows_of, unit
-from smart_router.routing.catalog import IndexedCatalog
-from smart_router.routing.evidence import EmbeddedMessage, Evidence
+from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.reading.message import EmbeddedMessage
+from smart_router.routing.scoring.evidence import Evidence
 
 _VOTERS = 100
 # The nearest openings predict the request itself, and a wider circle predicts its follow-ups.

@@ -1,4 +1,4 @@
-"""Which parts of a message are embedded.
+"""A user's message, and which parts of it are embedded.
 
 A short message is read whole, clause by clause. A long one, or one with many lines or numbers, is
 usually a request beside something pasted, such as a log. Lines that repeat the same words are read
@@ -7,9 +7,18 @@ like a request are read, and the rest are reported as unread.
 """
 
 import re
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from smart_router.routing.text import CLAUSE_BREAK, clauses, filler_share
+import numpy as np
+
+from smart_router.routing.arrays import Floats, unit
+from smart_router.routing.reading.text import (
+    CLAUSE_BREAK,
+    asks_for_something,
+    clauses,
+    filler_share,
+)
 
 _SHORT_CHARS, _LONG_CHARS = 300, 1200
 # Between those two lengths, either of these shows that something was pasted.
@@ -25,12 +34,56 @@ _BREAK = re.compile(rf"{CLAUSE_BREAK.pattern}|\s(?=\S{{0,12}}\d\d:\d\d:\d\d)")  
 _ID_CHARS, _DIGITS = 8, re.compile(r"\d\d")
 _WORD_WITHOUT_DIGITS = re.compile(r"\b[^\W\d]+\b")
 _ASKING = re.compile(r"\b(?:please|you|i|me|my|we|us|our)\b|\?", re.IGNORECASE)
+# If this share of its history is in languages that the embedder does not know, a router has been
+# validated on such messages, and may prune them.
+_USUAL_FOREIGN_SHARE = 0.25
 
 
 class Passages(NamedTuple):
     passages: list[str]  # never empty
     unread: list[str]
     pasted: bool  # the passages are not the clauses of one request
+
+
+@dataclass(frozen=True)
+class EmbeddedMessage:
+    """The whole message comes first. Its clauses follow, if it has several."""
+
+    texts: list[str]
+    vectors: Floats
+    readable: bool = True  # the embedder knows its language
+    original: str = ""  # all that the user wrote
+    unread: list[str] = field(default_factory=list)  # passages of a long one, never embedded
+    pasted: bool = False  # it holds a log or a document beside the request
+
+    @classmethod
+    def of(
+        cls, original: str, reading: Passages, vectors: Floats, readable: bool
+    ) -> "EmbeddedMessage":
+        """The whole is the mean of its clauses: it ranks as well, for half the embedding time."""
+        texts = reading.passages
+        if len(texts) > 1:
+            whole = unit(np.array([len(text) for text in texts], np.float32) @ vectors)
+            texts, vectors = [" ".join(texts), *texts], np.vstack([whole, vectors])
+        return cls(texts, vectors, readable, original, reading.unread, reading.pasted)
+
+    def parts(self) -> list["EmbeddedMessage"]:
+        """What to score. In the mean of pasted text a request would drown, so each such
+        passage is scored as a message of its own."""
+        if not self.pasted or len(self.texts) == 1:
+            return [self]
+        return [
+            EmbeddedMessage([self.texts[at]], self.vectors[[at]])
+            for at in range(1, len(self.texts))
+        ]
+
+    def is_obscure(self, foreign_share: float) -> bool:
+        """Whether it may hold a request that the judges cannot see."""
+        return bool(self.unread) or (not self.readable and foreign_share < _USUAL_FOREIGN_SHARE)
+
+    def is_doubtful(self, foreign_share: float) -> bool:
+        """Whether it is too little to choose a whole session's menu by."""
+        return self.is_obscure(foreign_share) or not asks_for_something(self.texts[0])
 
 
 def read(message: str) -> Passages:

@@ -8,10 +8,9 @@ import numpy as np
 
 from smart_router.protocol import Tool
 from smart_router.routing.arrays import Flags, Floats, Ints, best, rows_of, unit
-from smart_router.routing.graph import links
-from smart_router.routing.keywords import KeywordIndex
-from smart_router.routing.mentions import NameFinder
-from smart_router.routing.schema import searchable_text
+from smart_router.routing.catalog.declarations import links, searchable_text
+from smart_router.routing.catalog.keywords import KeywordIndex
+from smart_router.routing.reading.mentions import NameFinder
 
 _LEADERS = 8
 _MOST_UPSTREAM = 0.5

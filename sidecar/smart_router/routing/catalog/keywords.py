@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from smart_router.routing.arrays import Floats, Ints
-from smart_router.routing.text import terms
+from smart_router.routing.reading.text import terms
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.75

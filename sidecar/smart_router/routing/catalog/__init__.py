@@ -1,0 +1,1 @@
+"""An agent's tools, indexed by meaning, by keyword and by what they take and return."""

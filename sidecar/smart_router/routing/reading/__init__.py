@@ -1,0 +1,1 @@
+"""What a message says: its words, its passages and the tools that it names."""

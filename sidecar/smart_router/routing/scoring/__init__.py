@@ -1,0 +1,1 @@
+"""From a message and the past to the chance that each tool is needed."""
