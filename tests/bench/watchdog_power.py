@@ -11,7 +11,7 @@ from statistics import fmean, median
 from smart_router.protocol import Arm
 from smart_router.providers.bill import total_dollars
 from smart_router_operator.api.verdicts import Limits
-from smart_router_operator.watchdog.files import review_history
+from smart_router_operator.watchdog.epochs import review_history
 from tests.watchdog.simulation import SPLIT, START, cached_history, withdrawn_at
 
 # Each with the range of shares withdrawn that is acceptable.

@@ -37,6 +37,15 @@ PRUNING = Policy(
 )
 
 
+def test_claude_shares_a_prefix_only_where_a_mark_ends_it():
+    def shares(model, marked):
+        request = ASK.model_copy(update={"model": model, "shares_prefix": marked})
+        return PRUNING.conditions(request, 50).shares_prefix
+
+    assert [shares("claude-sonnet-5-5", each) for each in (True, None, False)] == [1, 1, 0]
+    assert shares("gemini-3.5-flash", False)
+
+
 @given(st.just(PRUNING) | policies, st.none() | st.sampled_from(Reason), st.booleans())
 def test_a_session_is_pruned_exactly_when_nothing_speaks_against_it(policy, skip, suspended):
     answer = policy.decide(ASK.model_copy(update={"skip": skip}), CHOICE, NOW, suspended=suspended)

@@ -28,7 +28,7 @@ from smart_router_operator.controller.state import AppKey
 from smart_router_operator.controller.status.status_writes import status_writes
 from smart_router_operator.jobs import ledger
 from smart_router_operator.kube.requests import Kind
-from smart_router_operator.watchdog.files import review_history
+from smart_router_operator.watchdog.epochs import review_history
 from tests.store import serving
 from tests.support import cli
 from tests.watchdog.simulation import SPLIT, START, history

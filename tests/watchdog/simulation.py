@@ -9,9 +9,8 @@ import numpy as np
 from smart_router.protocol import Arm, Call, Mode, Session, Turn, Usage
 from smart_router.session.arms import Split
 from smart_router_operator.api.verdicts import Limits
-from smart_router_operator.watchdog.evidence import BLOCK, Measure, Timeline
-from smart_router_operator.watchdog.files import review_history
-from smart_router_operator.watchdog.measures import work_measures
+from smart_router_operator.watchdog.epochs import review_history
+from smart_router_operator.watchdog.evidence import BLOCK, Measure, Timeline, work_measures
 from smart_router_operator.watchdog.verdict import judge_active
 
 SPLIT = Split(mode=Mode.ACTIVE, route_fraction=1, holdout_fraction=0.1)

@@ -6,8 +6,7 @@ from scipy import stats
 
 from smart_router_operator import statistics
 from smart_router_operator.statistics import Mean
-from smart_router_operator.watchdog import verdict
-from smart_router_operator.watchdog.checks import outcomes
+from smart_router_operator.watchdog import checks, verdict
 from tests.watchdog.simulation import withdrawn_at
 
 RUNS = 20  # tests/bench/watchdog_power.py makes many more
@@ -74,7 +73,7 @@ def test_the_checks_share_one_error_rate():
 
 def share_of_thumb_runs_over_the_limit(fall, most_per_arm):
     """Of 4,000 runs with the noisiest scores, looked at after every 25 in each arm."""
-    rng, risk = np.random.default_rng(0), verdict.EPOCH_RISKS[outcomes.check]
+    rng, risk = np.random.default_rng(0), verdict.EPOCH_RISKS[checks.outcomes]
     counts = np.arange(25, most_per_arm + 1, 25)
     control, routed = (
         rng.binomial(25, 0.5 + side * fall / 2, (4000, len(counts))).cumsum(axis=1) / counts
@@ -86,7 +85,7 @@ def share_of_thumb_runs_over_the_limit(fall, most_per_arm):
 
 
 def test_a_fall_in_outcomes_that_is_on_its_limit_stays_within_its_error_rate():
-    assert share_of_thumb_runs_over_the_limit(0.02, 20_000) <= verdict.EPOCH_RISKS[outcomes.check]
+    assert share_of_thumb_runs_over_the_limit(0.02, 20_000) <= verdict.EPOCH_RISKS[checks.outcomes]
 
 
 def test_a_thousand_of_the_noisiest_outcomes_in_each_arm_show_a_fall_of_ten_points():

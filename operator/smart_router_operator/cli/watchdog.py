@@ -64,7 +64,7 @@ def command(
     from smart_router_operator.api.verdicts import Limits
     from smart_router_operator.history.readers import read_catalog, read_history
     from smart_router_operator.status.lines import traffic_lines, verdict_lines
-    from smart_router_operator.watchdog.files import review_history
+    from smart_router_operator.watchdog.epochs import review_history
 
     try:
         split = Split(route_fraction=route_fraction, holdout_fraction=holdout_fraction)

@@ -8,7 +8,7 @@ from smart_router_operator.api.orders import WatchdogOrder
 from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.history import sources
 from smart_router_operator.jobs import retention
-from smart_router_operator.watchdog.rollout import review_rollout
+from smart_router_operator.watchdog.epochs import review_rollout
 
 _log = logging.getLogger(__name__)
 

@@ -1,12 +1,11 @@
 """Judges a generation by comparing routed sessions with controls. Private: not public API.
 
 observations.py   groups history into root sessions and epochs
-measures.py       turns each root session into numbers, such as its cost
-evidence.py       adds those up by arm, for the whole epoch and for its recent stretches
-checks/           one file for each question that is asked of them
+evidence.py       turns each root session into numbers, and adds those up by arm
+checks.py         the questions that are asked of them; caveats.py asks if they can be trusted
 verdict.py        shares out the error rate, and turns the answers into a verdict
-savings.py        the dollars
-review.py         runs all that; rollout.py and files.py first choose the epoch
+savings.py        the dollars, with warmth.py
+review.py         runs all that, on the epoch that epochs.py chooses
 """
 
 __all__: list[str] = []

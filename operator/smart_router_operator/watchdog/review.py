@@ -11,10 +11,8 @@ from smart_router.session.arms import Split
 from smart_router_operator import statistics
 from smart_router_operator.api.verdicts import Limits, WatchdogResult
 from smart_router_operator.statistics import Interval
-from smart_router_operator.watchdog import savings, traffic
-from smart_router_operator.watchdog.checks import cost, counts, misses, outcomes, work
-from smart_router_operator.watchdog.evidence import Evidence, Measure
-from smart_router_operator.watchdog.measures import timeline_of
+from smart_router_operator.watchdog import caveats, checks, savings, traffic
+from smart_router_operator.watchdog.evidence import Evidence, Measure, timeline_of
 from smart_router_operator.watchdog.observations import Observation, with_arms
 from smart_router_operator.watchdog.verdict import (
     EPOCH_RISKS,
@@ -57,16 +55,16 @@ def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
     priced = [each for each in observations if each.priced]
     warming = warm_controls(priced, terms.pricing)
     timeline = timeline_of(observations, terms.pricing, warming)
-    caveats = counts.caveats(observations, terms.limits, terms.pricing)
-    judgement = judge_active(timeline, terms.split, terms.limits, caveats)
+    doubts = caveats.of_counts(observations, terms.limits, terms.pricing)
+    judgement = judge_active(timeline, terms.split, terms.limits, doubts)
     evidence = timeline.since(0)
 
     controls = [each for each in observations if each.is_control]
     holdout_usd = savings.overhead_usd(controls, terms.pricing) + sum(warming.discounts.values())
     saved = savings.measured_usd(evidence, judgement, holdout_usd)
-    if any(each.bars_pass for each in caveats):
+    if any(each.bars_pass for each in doubts):
         saved = None
-    spent, fall = (judgement.findings.get(each) for each in (cost.check, outcomes.check))
+    spent, fall = (judgement.findings.get(each) for each in (checks.cost, checks.outcomes))
     recovered = evidence.routed.share(Measure.RECOVERED)
     return {
         **_common(evidence, judgement),
@@ -78,7 +76,7 @@ def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
         "routed_failures": evidence.routed.share(Measure.CUT_SHORT),
         "control_failures": evidence.control.share(Measure.CUT_SHORT),
         "recovered": recovered if recovered.count else None,
-        "work_change": work.change_in_tool_calls(evidence),
+        "work_change": checks.change_in_tool_calls(evidence),
         "priced_sessions": sum(arm.count for arm in evidence.costs()),
         "unpriced_sessions": len(observations) - len(priced),
         "warmed_sessions": len(warming.warmed),
@@ -90,8 +88,8 @@ def _shadow(observations: Sequence[Observation], terms: Terms, overhead: float) 
     estimate = savings.estimate_in_shadow(
         observations, terms.catalogs, terms.split.routed_share, terms.pricing
     )
-    caveats = counts.assumptions(observations, terms.pricing, simulated=True) if estimate else []
-    judgement = judge_shadow(evidence, estimate.share if estimate else None, terms.limits, caveats)
+    doubts = caveats.assumptions(observations, terms.pricing, simulated=True) if estimate else []
+    judgement = judge_shadow(evidence, estimate.share if estimate else None, terms.limits, doubts)
     fields = _common(evidence, judgement) | {"shadow": True}
     if estimate:
         fields |= {
@@ -103,7 +101,7 @@ def _shadow(observations: Sequence[Observation], terms: Terms, overhead: float) 
 
 
 def _common(evidence: Evidence, judgement: Judgement) -> Fields:
-    routed_outcomes, control_outcomes = outcomes.scored(evidence)
+    routed_outcomes, control_outcomes = checks.scored(evidence)
     fields = {
         "verdict": judgement.verdict,
         "message": judgement.message,
@@ -113,10 +111,10 @@ def _common(evidence: Evidence, judgement: Judgement) -> Fields:
         "routed_outcomes": routed_outcomes,
         "control_outcomes": control_outcomes,
     }
-    if finding := judgement.findings.get(misses.check):
+    if finding := judgement.findings.get(checks.misses):
         missed, rate = evidence.control.share(Measure.MISSED), finding.interval
         if evidence.routed.tally(Measure.RECOVERED)[0]:  # these fields are before recovery
-            rate = statistics.rare_share(missed.count, missed.of, EPOCH_RISKS[misses.check])
+            rate = statistics.rare_share(missed.count, missed.of, EPOCH_RISKS[checks.misses])
         fields |= {"misses": missed, **_figure("miss_rate", "miss_interval", rate)}
     return fields
 

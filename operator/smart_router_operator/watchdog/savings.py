@@ -13,7 +13,7 @@ from smart_router_operator import statistics
 from smart_router_operator.evaluation.simulation import Simulator
 from smart_router_operator.statistics import Interval
 from smart_router_operator.training.traffic import profile_of
-from smart_router_operator.watchdog.checks import cost, work
+from smart_router_operator.watchdog import checks
 from smart_router_operator.watchdog.evidence import Evidence
 from smart_router_operator.watchdog.observations import Observation
 from smart_router_operator.watchdog.verdict import EPOCH_RISKS, Judgement
@@ -36,13 +36,13 @@ def measured_usd(evidence: Evidence, judgement: Judgement, holdout_usd: float) -
 
     `holdout_usd` is what keeping a control arm cost: our calls for it, and its cold openings.
     """
-    if cost.check not in judgement.findings:
+    if checks.cost not in judgement.findings:
         return None
     routed, control = evidence.costs()
-    missing = judgement.findings.get(work.check)
+    missing = judgement.findings.get(checks.work)
     if missing:  # work that was not done is no saving
         control = control.times(1 - missing.interval.estimate)
-    each = statistics.difference(control, routed, statistics.both_ends(EPOCH_RISKS[cost.check]))
+    each = statistics.difference(control, routed, statistics.both_ends(EPOCH_RISKS[checks.cost]))
     saved = Interval(
         *(x * routed.count - holdout_usd for x in (each.estimate, each.low, each.high))
     )

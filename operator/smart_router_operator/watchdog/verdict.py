@@ -12,21 +12,20 @@ from dataclasses import dataclass
 from smart_router.session.arms import Split
 from smart_router_operator.api.verdicts import Limits, Verdict
 from smart_router_operator.statistics import ALPHA
-from smart_router_operator.watchdog.checks import cost, failures, misses, outcomes, recent, work
-from smart_router_operator.watchdog.checks.finding import MIN_FOR_A_MEAN, Caveat, Check, Finding
-from smart_router_operator.watchdog.checks.split import imbalance
+from smart_router_operator.watchdog import checks
+from smart_router_operator.watchdog.checks import MIN_FOR_A_MEAN, Caveat, Check, Finding, imbalance
 from smart_router_operator.watchdog.evidence import Evidence, Measure, Timeline
 
 # Each check's chance of withdrawing a generation that is within its limit. The two tables add up
 # to ALPHA. Outcomes get the most, because few sessions have one.
 EPOCH_RISKS: dict[Check, float] = {
-    cost.check: 0.01,
-    misses.check: 0.0015,
-    failures.check: 0.001,
-    outcomes.check: 0.03,
-    work.check: 0.0035,
+    checks.cost: 0.01,
+    checks.misses: 0.0015,
+    checks.failures: 0.001,
+    checks.outcomes: 0.03,
+    checks.work: 0.0035,
 }
-RECENT_RISKS: dict[Check, float] = dict.fromkeys(EPOCH_RISKS, 0.0005) | {misses.check: 0.002}
+RECENT_RISKS: dict[Check, float] = dict.fromkeys(EPOCH_RISKS, 0.0005) | {checks.misses: 0.002}
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def judge_active(
         for check, risk in EPOCH_RISKS.items()
         if (finding := check(evidence, limits, risk))
     }
-    spent = findings.get(cost.check)
+    spent = findings.get(checks.cost)
     figures = _listed(findings.values())
     control_share = 1 - split.routed_share
 
@@ -54,7 +53,7 @@ def judge_active(
     needed = None
     if off := imbalance(evidence, split):
         verdict, message = "error", off
-        findings.pop(cost.check, None)  # arms that are not alike cannot be compared
+        findings.pop(checks.cost, None)  # arms that are not alike cannot be compared
     elif broken := _breaches(findings.values(), timeline, limits):
         verdict, message = "fail", " ".join(each.breach() for each in broken)
     elif any(each.bars_pass for each in caveats):
@@ -70,8 +69,8 @@ def judge_active(
         which = " with token counts" if priced < evidence.sessions and not spent else ""
         message = f"Needs about {needed:,} more sessions{which}. {figures}"
 
-    said = [*caveats, *outcomes.caveats(evidence)]
-    message = _joined(failures.controls_fail(timeline), message, *(each.text for each in said))
+    said = [*caveats, *checks.uneven_scoring(evidence)]
+    message = _joined(checks.controls_fail(timeline), message, *(each.text for each in said))
     return Judgement(verdict, message, findings, needed)
 
 
@@ -79,7 +78,7 @@ def judge_shadow(
     evidence: Evidence, saving: float | None, limits: Limits, caveats: Sequence[Caveat] = ()
 ) -> Judgement:
     """Go or no-go for `active`. Here the miss rate must be shown to be within its limit."""
-    miss = misses.check(evidence, limits, ALPHA)
+    miss = checks.misses(evidence, limits, ALPHA)
     finished, sessions = evidence.control.tally(Measure.WHOLE)
 
     verdict: Verdict
@@ -105,23 +104,23 @@ def judge_shadow(
         f"{stopped}, and are left out." if finished < sessions else None,
         *(each.text for each in caveats),
     )
-    return Judgement(verdict, message, {misses.check: miss} if miss else {}, needed)
+    return Judgement(verdict, message, {checks.misses: miss} if miss else {}, needed)
 
 
 def _breaches(findings: Iterable[Finding], timeline: Timeline, limits: Limits) -> list[Finding]:
     broken = [each for each in findings if each.broken]
-    return broken or recent.breaches(timeline, limits, RECENT_RISKS)
+    return broken or checks.recent_breaches(timeline, limits, RECENT_RISKS)
 
 
 def _sessions_needed(
     evidence: Evidence, control_share: float, findings: dict[Check, Finding]
 ) -> int:
-    if cost.check not in findings:
+    if checks.cost not in findings:
         routed, control = (MIN_FOR_A_MEAN - arm.count for arm in evidence.costs())
         return _about(max(control / control_share, routed / (1 - control_share)))
     # A failure needs only one figure to be settled.
     suspects = (each.growth_needed() for each in findings.values() if each.suspect)
-    growth = min(suspects, default=findings[cost.check].growth_needed())
+    growth = min(suspects, default=findings[checks.cost].growth_needed())
     return _about(evidence.sessions * (growth - 1))
 
 

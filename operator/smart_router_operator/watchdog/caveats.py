@@ -13,7 +13,7 @@ from smart_router_operator import statistics
 from smart_router_operator.api.verdicts import Limits, Share
 from smart_router_operator.statistics import ALPHA, Mean
 from smart_router_operator.training.traffic import usage_of
-from smart_router_operator.watchdog.checks.finding import MIN_FOR_A_MEAN, MIN_FOR_A_SHARE, Caveat
+from smart_router_operator.watchdog.checks import MIN_FOR_A_MEAN, MIN_FOR_A_SHARE, Caveat
 from smart_router_operator.watchdog.observations import LONGEST_NAME, Observation
 
 Arms = tuple[list[Observation], list[Observation]]  # routed, control
@@ -21,7 +21,9 @@ Arms = tuple[list[Observation], list[Observation]]  # routed, control
 _CHANCE_COLDNESS = 0.1  # a cache misses now and then, and a little more for a small arm
 
 
-def caveats(observations: Sequence[Observation], limits: Limits, pricing: Pricing) -> list[Caveat]:
+def of_counts(
+    observations: Sequence[Observation], limits: Limits, pricing: Pricing
+) -> list[Caveat]:
     finished = [each for each in observations if not each.cut_short]
     priced = _arms([each for each in finished if each.priced])
     uneven = [
