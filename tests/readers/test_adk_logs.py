@@ -21,13 +21,14 @@ from tests.support.agents import NAMES
 from tests.support.cli import run
 
 URL = f"bq://{TABLE}"
+OF_THE_REQUESTS = ("api", "instruction", "tool_tokens", "menu_tokens", "cache_kept")
 
 
 def facts(sessions):
     """All that the witnesses of a session should agree on."""
     return {
         (each.id, each.agent): (
-            each.model_dump(exclude={"turns", "time", "ended", "part"}),
+            each.model_dump(exclude={"turns", "time", "ended", "part", *OF_THE_REQUESTS}),
             each.opening[:200],
             [call.name for turn in each.turns for call in turn.calls],
             [(u.prompt, u.cached, u.output) for turn in each.turns for u in turn.usage],

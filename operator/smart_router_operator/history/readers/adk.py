@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from smart_router.dialects.shapes import text_of
+from smart_router.dialects.shapes import ToolCall, text_of
 from smart_router.errors import InputError
 from smart_router.protocol import STAMP_KEY, Session
 from smart_router.session.key import owner_of
@@ -18,6 +18,7 @@ from smart_router_operator.history.readers.fields import (
     field,
     object_in,
 )
+from smart_router_operator.history.readers.messages import LoggedMessage, as_written, tokens_in
 from smart_router_operator.history.readers.times import parse_time
 
 # After one of these, ADK does not go back to the model.
@@ -44,7 +45,7 @@ def adk_sessions(record: Json) -> list[Session]:
                 time, running = parse_time(event.get("timestamp")), waits
                 logged.append(LoggedEvent("start" if waits else "end", time))
         events += logged
-    return sessions_of({"id": session_id, "owner": owner}, events, datetime.now(UTC))
+    return sessions_of({"id": session_id, "owner": owner, "api": "adk"}, events, datetime.now(UTC))
 
 
 def _parts(event: Json) -> list[Json]:
@@ -58,6 +59,9 @@ def events_of(event: Json) -> Iterator[LoggedEvent]:
     parts = _parts(event)
     # Tool results, and a person's answer to a confirmation, continue the turn.
     said = [part for part in parts if not field(part, "function_response")]
+    results = (object_in(field(part, "function_response")).get("response") for part in parts)
+    if tokens := tokens_in(sum(len(as_written(result)) for result in results)):
+        yield LoggedEvent("result", time, tokens=tokens)
     if author == "user":
         if said:
             yield LoggedEvent("message", time, text=text_of(said))
@@ -67,16 +71,21 @@ def events_of(event: Json) -> Iterator[LoggedEvent]:
     usage = usage_of(counts, model, field(event, "cache_creation_token_count"))
     stamp = stamp_in(event)
     failed = field(event, "error_code") and not parts
+    written = (as_object(field(part, "function_call"), "functionCall") for part in parts)
+    calls = tuple(
+        ToolCall("", as_text(each.get("name"), "name"), each.get("args"))
+        for each in written
+        if each
+    )
     if said or usage or failed:
         # A callback or a custom agent can speak too, with no model call to bill.
         billed = usage or (said and (model or field(event, "finish_reason")))
         cache = object_in(field(event, "cache_metadata"))
-        kind: EventKind = "reply" if billed else "seen"
-        yield LoggedEvent(kind, time, author, usage=usage, stamp=stamp, cache=cache)
-    for part in parts:
-        if call := as_object(field(part, "function_call"), "functionCall"):
-            name = as_text(call.get("name"), "name")
-            yield LoggedEvent("call", time, author, name, object_in(call.get("args")))
+        kind: EventKind = "reply" if billed else "said" if said else "seen"
+        tokens = LoggedMessage("assistant", text_of(said), calls).tokens()
+        yield LoggedEvent(kind, time, author, usage=usage, stamp=stamp, cache=cache, tokens=tokens)
+    for call in calls:
+        yield LoggedEvent("call", time, author, call.name, object_in(call.arguments))
     if failed:
         yield LoggedEvent("failure", time)
 

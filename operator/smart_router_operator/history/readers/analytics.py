@@ -104,6 +104,7 @@ def sessions_of_trails(trails: Iterable[Trail], logged_until: datetime | None) -
     sessions: list[Session] = []
     for trail in _in_order(trails):
         who = {"id": trail.session, "owner": owner_of(trail.user), "root": _root(trail, parents)}
+        who["api"] = "adk"
         events = (event for event in trail.events if event.kind not in idle)
         with at(f"session {trail.session}"):
             sessions += sessions_of(who, events, logged_until)

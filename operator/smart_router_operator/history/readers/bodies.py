@@ -2,18 +2,23 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
-from smart_router.dialects.base import Dialect
-from smart_router.dialects.detect import CHAT, MESSAGES, RESPONSES, dialect_of_reply
-from smart_router.dialects.shapes import Message, objects
-from smart_router.dialects.sse import EventCutter, parse_event
+from smart_router.dialects.shapes import objects, text_of
 from smart_router.errors import InputError
 from smart_router.protocol import Usage
 from smart_router_operator.history.readers import fields
 from smart_router_operator.history.readers.adk import stamp_in
 from smart_router_operator.history.readers.fields import Json, at, decoded, first_text, object_in
-from smart_router_operator.history.readers.messages import is_message, read_message
+from smart_router_operator.history.readers.messages import LoggedMessage, is_message, read_message
+from smart_router_operator.history.readers.model_apis import (
+    Api,
+    api_of_reply,
+    assembled,
+    entries_said,
+    events_in,
+)
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.usage import usage_in
 
@@ -25,15 +30,16 @@ _TOOLS_IN_TEXT = re.compile(r"<tools>\s*([\[{].*)", re.DOTALL)
 
 @dataclass
 class LoggedRequest:
-    messages: list[Message] = field(default_factory=list)
+    messages: list[LoggedMessage] = field(default_factory=list)
     tools: Any = None  # as logged
     model: str = ""
+    instruction: str = ""
     continues: str = ""  # the id under which the provider holds the conversation's earlier part
 
 
 @dataclass
 class LoggedResponse:
-    messages: list[Message] = field(default_factory=list)
+    messages: list[LoggedMessage] = field(default_factory=list)
     usage: Usage | None = None
     id: str = ""
     failed: bool = False
@@ -56,11 +62,20 @@ def read_request(value: Any, notes: Notes) -> LoggedRequest:
         messages=messages,
         tools=next(filter(None, tools), listed) or _written_tools(body, messages),
         model=first_text(body, "model", "modelId"),
+        instruction=_instruction(body, messages),
         continues=first_text(body, "previous_response_id"),
     )
 
 
-def _written_tools(body: Json, messages: list[Message]) -> str | None:
+def _instruction(body: Json, messages: list[LoggedMessage]) -> str:
+    holders = (body, object_in(body.get("config")))
+    stated = (fields.field(h, "system", "instructions", "system_instruction") for h in holders)
+    texts = [text_of(each.get("parts") if isinstance(each, dict) else each) for each in stated]
+    texts += (each.text for each in takewhile(lambda each: each.role == "system", messages))
+    return "\n".join(filter(None, texts))
+
+
+def _written_tools(body: Json, messages: list[LoggedMessage]) -> str | None:
     """Hermes lists them in the system prompt, and Qwen puts one on each line there."""
     prompts = (first_text(body, "system"), *(m.text for m in messages[:1] if m.role == "system"))
     if not (found := _TOOLS_IN_TEXT.search("\n".join(prompts))):
@@ -88,8 +103,8 @@ def _is_listed_tool(entry: Any) -> bool:
     return isinstance(entry.get("content"), dict) and bool(entry["content"].keys() & keys)
 
 
-def _messages(entries: list[Any], notes: Notes) -> list[Message]:
-    messages: list[Message] = []
+def _messages(entries: list[Any], notes: Notes) -> list[LoggedMessage]:
+    messages: list[LoggedMessage] = []
     for number, entry in enumerate(entries, 1):
         with at(f"message {number}"):
             if message := read_message(entry):
@@ -116,10 +131,10 @@ def read_response(value: Any) -> LoggedResponse:
     if isinstance(value.get("content"), dict) or fields.field(value, "error_code"):
         return _from_adk(value)
     response = LoggedResponse(id=first_text(value, "id"), failed=bool(value.get("error")))
-    dialect = None if is_message(value) else dialect_of_reply(value)
-    if dialect and dialect is not MESSAGES:
+    api = None if is_message(value) else api_of_reply(value)
+    if api and api != "messages":
         # A stream's last chunk, or a text completion, has choices with no message.
-        said = dialect.said(value) if dialect is not CHAT or _has_message(value) else []
+        said = entries_said(api, value) if api != "chat" or _has_message(value) else []
         response.messages = [message for entry in said for message in _said(entry)]
     elif is_message(value) or value.keys() & _MESSAGE_KEYS:
         response.messages = _said(value)
@@ -132,25 +147,24 @@ def read_response(value: Any) -> LoggedResponse:
 
 def _from_text(text: str) -> LoggedResponse:
     if _EVENTS.search(text):
-        events = map(parse_event, EventCutter().cut(f"{text}\n\n".encode()))
-        return _from_list(list(filter(None, events)))
+        return _from_list(events_in(text))
     return LoggedResponse(_said({"content": text}) if text and not fields.is_dump(text) else [])
 
 
-def _streaming(first: Json) -> Dialect | None:
+def _streaming(first: Json) -> Api | None:
     """The API whose stream begins so."""
     if first.keys() & {"choices", "candidates"}:
-        dialect = dialect_of_reply(first)
-        return None if dialect is CHAT and _has_message(first) else dialect
+        api = api_of_reply(first)
+        return None if api == "chat" and _has_message(first) else api
     kind = first_text(first, "type")
-    return MESSAGES if kind == "message_start" else RESPONSES if "response." in kind else None
+    return "messages" if kind == "message_start" else "responses" if "response." in kind else None
 
 
 def _has_message(body: Json) -> bool:
     return any(choice.get("message") for choice in objects(body["choices"])[:1])
 
 
-def _said(entry: Any) -> list[Message]:
+def _said(entry: Any) -> list[LoggedMessage]:
     if isinstance(entry, dict) and not entry.get("role") and not entry.get("type"):
         entry = entry | {"role": "assistant"}
     return [message] if (message := read_message(entry)) else []
@@ -158,11 +172,8 @@ def _said(entry: Any) -> list[Message]:
 
 def _from_list(entries: list[Any]) -> LoggedResponse:
     first = entries[0] if entries and isinstance(entries[0], dict) else {}
-    if dialect := _streaming(first):
-        assembly = dialect.assembly()
-        for chunk in objects(entries):
-            assembly.add(chunk)
-        return read_response(assembly.body())
+    if api := _streaming(first):
+        return read_response(assembled(api, entries))
     if first.get("type") in ("text", "thinking", "tool_use"):  # one message's blocks
         return LoggedResponse(_said({"content": entries}))
     if "function" in first:

@@ -6,21 +6,24 @@ also how `conversations.py` sees that one continues another.
 """
 
 import sys
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
-from smart_router.dialects.shapes import Message, ToolCall
-from smart_router.protocol import CALL_TOOL, Call, Usage
-from smart_router.session.own_tools import hand_over_text, read_dispatch
+from smart_router.dialects.shapes import ToolCall
+from smart_router.protocol import CALL_TOOL, Call, Instruction, Usage
+from smart_router.session.instruction import read_instruction
 from smart_router.session.usage import answering_model
 from smart_router_operator.history.readers.bodies import LoggedRequest, LoggedResponse
 from smart_router_operator.history.readers.declarations import LoggedTools, ToolList
 from smart_router_operator.history.readers.fields import MAX_TEXT_CHARS, Json, object_in
+from smart_router_operator.history.readers.messages import LoggedMessage
+from smart_router_operator.history.readers.model_apis import HAND_OVER, read_dispatch
 from smart_router_operator.history.readers.notes import Notes
 
-_HAND_OVER = hand_over_text([], "").removesuffix(":")
 # Each `Usage` would otherwise have a set of these of its own, which outweighs its counts.
 _USAGE_FIELDS = set(Usage.model_fields)
 _REDACTED = ("redacted-by-litellm", "__REDACTED__", "[REDACTED]")
@@ -35,6 +38,7 @@ class Said:
     calls: tuple[Call, ...]
     depth: int
     has_called: bool  # here or before
+    tokens: int
 
     def backwards(self) -> Iterator["Said"]:
         said: Said | None = self
@@ -48,7 +52,12 @@ class LoggedCall:
     asked: Said | None = None  # None where the log has no messages
     answered: Said | None = None
     usage: Usage | None = None
-    tools: ToolList = ()
+    tools: ToolList | None = None
+    instruction: Instruction | None = None
+    # The tokens of the tools' results that follow each message, by its depth. They are kept here
+    # because conversations that got different results share their `Said`.
+    results: Sequence[int] = ()
+    api: str | None = None
     billed: bool = True  # false for a saved conversation, or a tool's own span
     failed: bool = False
     unfinished: bool = False
@@ -74,13 +83,22 @@ class CallMaker:
         self.notes = notes
         self._tools = tools
         self._said: dict[int, Said] = {}
+        self._instructions: dict[str, Instruction] = {}
+        self._instruction = lru_cache(maxsize=64)(self._read_instruction)
 
     def make(self, request: LoggedRequest, response: LoggedResponse) -> LoggedCall:
-        routed = any(_HAND_OVER in message.text for message in request.messages)
+        routed = any(HAND_OVER in message.text for message in request.messages)
         as_seen = _without_our_edits if routed else list
-        asked = None
+        asked, results = None, array("I", [0])
         for message in _spoken(as_seen(request.messages)):
-            asked = self._after(asked, message)
+            if message.role == "tool":
+                results[-1] += message.tokens()
+            else:
+                asked = self._after(asked, message)
+                results.append(0)
+        tools = self._tools.listed(request.tools)
+        # A routed request lacks some of the agent's tools, which its instruction may name.
+        names = tools.names if tools and tools.names and not routed else None
         replies = [message for message in as_seen(response.messages) if message.role == "assistant"]
         if usage := response.usage:
             model = answering_model(request.model, usage.model)
@@ -90,7 +108,9 @@ class CallMaker:
             asked=asked,
             answered=self._after(asked, _as_one(replies)) if replies else None,
             usage=usage,
-            tools=self._tools.listed(request.tools),
+            tools=tools,
+            instruction=self._instruction(request.instruction, names),
+            results=results if request.messages else (),
             failed=response.failed,
             stamp=response.stamp or ({"pruned": True} if routed else None),
             reply_id=response.id if response.id.startswith("resp") else "",
@@ -101,7 +121,13 @@ class CallMaker:
         """Once all calls are made, so that each message goes when its conversation is done."""
         self._said.clear()
 
-    def _after(self, before: Said | None, message: Message) -> Said:
+    def _read_instruction(self, text: str, tools: frozenset[str] | None) -> Instruction | None:
+        if not text:
+            return None
+        instruction = read_instruction(text, tools)
+        return self._instructions.setdefault(repr(instruction), instruction)
+
+    def _after(self, before: Said | None, message: LoggedMessage) -> Said:
         calls = [(call.name, object_in(call.arguments)) for call in message.calls]
         key = hash((before, message.role, message.text.strip(), repr(calls)))
         if key not in self._said:
@@ -119,11 +145,12 @@ class CallMaker:
                 calls=tuple(Call(name=n, args={} if has_called else args) for n, args in named),
                 depth=before.depth + 1 if before else 1,
                 has_called=has_called or bool(named),
+                tokens=message.tokens(),
             )
         return self._said[key]
 
 
-def _without_our_edits(messages: Sequence[Message]) -> list[Message]:
+def _without_our_edits(messages: Sequence[LoggedMessage]) -> list[LoggedMessage]:
     """A log made between the router and the model shows tools being handed over and dispatched."""
 
     def real(call: ToolCall) -> ToolCall:
@@ -133,16 +160,16 @@ def _without_our_edits(messages: Sequence[Message]) -> list[Message]:
 
     return [
         each._replace(
-            text=each.text.partition(f"\n{_HAND_OVER}")[0], calls=tuple(map(real, each.calls))
+            text=each.text.partition(f"\n{HAND_OVER}")[0], calls=tuple(map(real, each.calls))
         )
         for each in messages
-        if not each.text.startswith(_HAND_OVER)
+        if not each.text.startswith(HAND_OVER)
     ]
 
 
-def _spoken(messages: Sequence[Message]) -> Iterator[Message]:
+def _spoken(messages: Sequence[LoggedMessage]) -> Iterator[LoggedMessage]:
     """The Responses API writes one reply as several items, and those become one message."""
-    reply: list[Message] = []
+    reply: list[LoggedMessage] = []
     for message in messages:
         if message.role == "assistant":
             reply.append(message)
@@ -153,12 +180,13 @@ def _spoken(messages: Sequence[Message]) -> Iterator[Message]:
                 said = said._replace(calls=(ToolCall("", "", {}),))
             yield said
             reply = []
-        if message.role == "user":
+        if message.role != "system":
             yield message
     if reply:
         yield _as_one(reply)
 
 
-def _as_one(reply: Sequence[Message]) -> Message:
+def _as_one(reply: Sequence[LoggedMessage]) -> LoggedMessage:
     text = "\n".join(message.text for message in reply if message.text)
-    return Message("assistant", text, tuple(call for message in reply for call in message.calls))
+    calls = tuple(call for message in reply for call in message.calls)
+    return LoggedMessage("assistant", text, calls, "".join(message.results for message in reply))

@@ -1,9 +1,11 @@
 """Declarations in any vendor's spelling, and the catalogues that a log holds."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from smart_router.dialects.base import MALFORMED
 from smart_router.errors import InputError
 from smart_router.limits import MAX_CATALOG_TOOLS
 from smart_router.protocol import CALL_TOOL, Tool
@@ -19,8 +21,6 @@ from smart_router_operator.history.readers.fields import (
 )
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.schemas import json_schema
-
-ToolList = tuple[Json, ...]
 
 _WRAPPERS = ("result", "tools", "function_declarations", "functions")
 _TAKES = ("parameters_json_schema", "parameters", "input_schema")
@@ -78,28 +78,52 @@ def _is_built_in(value: Json) -> bool:
     return of_openai or field(value, *_GEMINI_BUILT_IN) is not None
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class ToolList:
+    """The tools that a request declared. It has none if they could not be read."""
+
+    declarations: tuple[Json, ...]
+    names: frozenset[str]
+    tokens: int
+
+
 class LoggedTools:
     """The newest declaration of each tool that each agent sent."""
 
     def __init__(self, notes: Notes, wanted: bool) -> None:
-        """Unless the tools are `wanted`, it only tells whether a request had any."""
-        self._notes, self._wanted = notes, wanted
+        """Unless the tools are `wanted`, nothing is said of the flaws in them."""
+        self._notes, self._wanted = notes if wanted else Notes(), wanted
         self._names: set[str] = set()
         self._changed: set[str] = set()
         self._lists: dict[int, ToolList] = {}
-        self._declarations: dict[int, Json] = {}
+        self._declarations: dict[int, tuple[Json, float]] = {}  # each with its tokens
+        self._name_sets: dict[frozenset[str], frozenset[str]] = {}
         self._newest: dict[str, dict[str, tuple[tuple[int, datetime], Json]]] = {}
 
-    def listed(self, logged: Any) -> ToolList:
+    def listed(self, logged: Any) -> ToolList | None:
         """One object for each list, however many requests repeat it."""
-        if not logged or not self._wanted:
-            return ({},) if logged and logged != "[]" else ()
+        if not logged or logged == "[]":
+            return None
         key = hash(logged if isinstance(logged, str) else repr(logged))
         if key not in self._lists:
-            self._lists[key] = tuple(
-                self._declarations.setdefault(hash(repr(each)), each) for each in self._read(logged)
+            sized = list(map(self._sized, self._read(logged)))
+            names = frozenset(str(declaration["name"]) for declaration, _ in sized)
+            self._lists[key] = ToolList(
+                declarations=tuple(declaration for declaration, _ in sized),
+                names=self._name_sets.setdefault(names, names),
+                tokens=round(sum(tokens for _, tokens in sized)),
             )
         return self._lists[key]
+
+    def _sized(self, declaration: Json) -> tuple[Json, float]:
+        key = hash(repr(declaration))
+        if key not in self._declarations:
+            try:
+                tokens = tool_of(declaration).tokens()
+            except (InputError, *MALFORMED):  # `catalogs` reports it, if it is wanted
+                tokens = 0
+            self._declarations[key] = declaration, tokens
+        return self._declarations[key]
 
     def _read(self, logged: Any) -> list[Json]:
         listed = written_value(logged)
@@ -117,13 +141,16 @@ class LoggedTools:
             "{} tools have the same name as another in their request. The first of each is kept.",
             len(named) - len(names),
         )
-        self._names |= names
-        check_catalog_size(len(self._names))
+        if self._wanted:
+            self._names |= names
+            check_catalog_size(len(self._names))
         return named
 
-    def add(self, agent: str, tools: ToolList, time: datetime | None, from_adk: bool) -> None:
+    def add(
+        self, agent: str, tools: ToolList | None, time: datetime | None, from_adk: bool
+    ) -> None:
         newest = self._newest.setdefault(agent, {})
-        for declaration in tools if self._wanted else ():
+        for declaration in tools.declarations if tools else ():
             name = str(declaration["name"])
             rank = _detail(declaration), time or _UNDATED
             ours = from_adk and (name in ADK_OWN_TOOLS or name == CALL_TOOL)

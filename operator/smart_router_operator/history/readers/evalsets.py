@@ -1,6 +1,7 @@
 """ADK's eval sets, in the present form and the two before it, and the results of running one."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from smart_router.dialects.shapes import text_of
@@ -84,7 +85,9 @@ def _case(case: Json, eval_set: str, notes: Notes) -> list[Session]:
             if event.get("author") != "user":
                 agent = event.get("author")
                 events += events_of(event | {"timestamp": time})
-    return sessions_of(who, events)
+    # A case that only lists its calls does not show the steps that made them.
+    shown = (replace(e, kind="seen") if e.kind == "said" and not all(logged) else e for e in events)
+    return sessions_of(who | {"api": "adk"}, shown)
 
 
 def _turns(case: Json) -> list[Json]:

@@ -15,12 +15,14 @@ from smart_router.protocol import (
     RETRIEVE_ORIGINAL,
     Call,
     Session,
+    Step,
     Turn,
     Usage,
 )
 from smart_router.storage.history import compact
 from smart_router_operator.history.readers import fields
 from smart_router_operator.history.readers.fields import Json, without_nulls
+from smart_router_operator.history.readers.messages import tokens_in
 
 # Never pruned, so never history. The plugin knows the later ones by class; a log has only names.
 ADK_OWN_TOOLS = CONTROL_NAMES | {
@@ -43,6 +45,8 @@ EventKind = Literal[
     "request",  # a model call begins; a run that ends before its answer was cut off
     "answer",  # the agent's last words, which a callback may have given in the model's place
     "reply",  # a model call, which is billed whether or not its counts were logged
+    "said",  # a reply that the log shows, but not the model call that made it
+    "result",  # of tools
     "seen",  # the agent saw the message, but this log holds no model call for it
     "call",
     "error",  # of a model or a tool; it fails the turn unless the model replies afterwards
@@ -62,6 +66,27 @@ class LoggedEvent:
     usage: Usage | None = None
     stamp: Json | None = None  # the plugin's decision
     cache: Json | None = None  # ADK's `cache_metadata`
+    tokens: int | None = None  # an estimate for a message, a result or a reply that the log shows
+
+
+@dataclass(slots=True)
+class _StepDraft:
+    added: int
+    output: int | None = None
+    calls: int = 0
+    usage: Usage | None = None
+    before: Usage | None = None  # of the agent's last model call
+
+    def finished(self) -> Step | None:
+        """Where the log lacks the messages, the token counts tell how the prompt grew."""
+        added, output, usage = self.added, self.output, self.usage
+        if not added and output is None and not usage:
+            return None
+        if not added and usage and self.before:
+            added = max(usage.prompt - self.before.prompt - self.before.output, 0)
+        if output is None:
+            output = usage.output if usage else 0
+        return Step(calls=self.calls, added=added, output=output)
 
 
 @dataclass
@@ -71,9 +96,12 @@ class _TurnDraft:
     replies: list[Usage | None] = field(default_factory=list)
     handed: Any = None
     found: Any = None
+    steps: list[_StepDraft] = field(default_factory=list)
 
     def finished(self) -> Turn:
         usage = [each for each in self.replies if each]
+        steps = [step for each in self.steps if (step := each.finished())]
+        whole = len(steps) == len(self.steps) and sum(s.calls for s in steps) == len(self.calls)
         return Turn(
             user=self.user,
             calls=self.calls,
@@ -81,6 +109,7 @@ class _TurnDraft:
             handed=self.handed or [],
             found=self.found or [],
             uncounted=len(self.replies) - len(usage),
+            steps=steps if whole else [],
         )
 
 
@@ -95,6 +124,8 @@ class _Draft:
     flags: set[str] = field(default_factory=set)
     caches: set[str] = field(default_factory=set)
     replying: bool = False  # its last event was a reply
+    unread: int = 0  # the tokens that the conversation has gained since its last reply
+    usage: Usage | None = None  # of its last model call
 
     def add(self, event: LoggedEvent, number: int, message: str, own: frozenset[str]) -> None:
         if number not in self.turns:
@@ -104,8 +135,13 @@ class _Draft:
             self._stamp(event.stamp, turn)
         if event.kind == "reply":
             self._reply(event, turn)
+        elif event.kind == "said":
+            last = turn.steps[-1] if turn.steps else None
+            self._step(event, turn, goes_on=bool(last and not self.unread and not last.output))
         elif event.kind == "call" and event.text not in own:
             turn.calls.append(Call(name=event.text, args=event.args or {}))
+            for step in turn.steps[-1:]:
+                step.calls += 1
         elif event.text == FIND_TOOLS and not self.decision.keys() & {"owner", "birth", "topUp"}:
             self.flags.add("missed")  # the first release did not say what it found
         self.replying = event.kind == "reply"
@@ -116,11 +152,21 @@ class _Draft:
         hidden = list(map(Usage.model_validate, stamp.get("hiddenUsage") or ()))
         last = turn.replies[-1] if self.replying else None
         # One streamed call can be logged as several replies, and the last has the totals.
-        if self.replying and not (last and usage and last.prompt != usage.prompt):
+        goes_on = self.replying and not (last and usage and last.prompt != usage.prompt)
+        if goes_on:
             turn.replies.pop()
             hidden = [each for each in hidden if each not in turn.replies]
             usage = _with_cache_of(last, usage) if last and usage else usage or last
         turn.replies += [*hidden, usage and self._with_new_cache(usage, event.cache or {})]
+        self._step(event, turn, goes_on)
+        turn.steps[-1].usage = self.usage = usage
+
+    def _step(self, event: LoggedEvent, turn: _TurnDraft, goes_on: bool) -> None:
+        if not goes_on:
+            turn.steps.append(_StepDraft(self.unread, before=self.usage))
+            self.unread = 0
+        if event.tokens is not None:
+            turn.steps[-1].output = (turn.steps[-1].output or 0) + event.tokens
 
     def _with_new_cache(self, usage: Usage, cache: Json) -> Usage:
         """ADK makes an explicit cache for one session, so its first use pays for making it."""
@@ -155,6 +201,7 @@ class _Conversation:
         self.drafts: dict[str, _Draft] = {}
         self._own_tools = own_tools
         self._number, self._message = 0, LoggedEvent("message", None)
+        self._tokens = 0
         self._latest: _Draft | None = None
         self._erred: tuple[_Draft, datetime | None] | None = None
         self._unanswered: dict[str, LoggedEvent] = {}  # each agent's request
@@ -165,6 +212,9 @@ class _Conversation:
         if event.kind == "message":
             self._fail_if_erred()
             self._number, self._message = self._number + 1, event
+            self._grow(event.tokens or tokens_in(len(event.text)))
+        elif event.kind == "result":
+            self._grow(event.tokens or 0)
         elif event.kind == "start":
             self._open_runs.append((self._latest, event.time))
         elif event.kind == "end":
@@ -181,9 +231,18 @@ class _Conversation:
         else:
             self._act(event)
 
+    def _grow(self, tokens: int, speaker: _Draft | None = None) -> None:
+        """Every agent reads what the others have added."""
+        self._tokens += tokens
+        for draft in self.drafts.values():
+            draft.unread += 0 if draft is speaker else tokens
+
     def _act(self, event: LoggedEvent) -> None:
-        draft = self.drafts.setdefault(event.agent, _Draft(self._message.time or event.time))
+        if event.agent not in self.drafts:
+            self.drafts[event.agent] = _Draft(self._message.time or event.time, unread=self._tokens)
+        draft = self.drafts[event.agent]
         draft.add(event, self._number, self._message.text, self._own_tools)
+        self._grow(event.tokens or 0, draft)
         self._latest = draft
         self._unanswered.pop(event.agent, None)
         if self._open_runs:

@@ -1,15 +1,17 @@
-"""One logged message, in any spelling, as the dialects' `Message`.
+"""One logged message, in any spelling.
 
 The four model APIs are read by their dialects. What frameworks, tracers and fine-tuning files have
 made of them is first respelled as Chat Completions.
 """
 
+import json
+import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
-from smart_router.dialects.detect import CHAT, GEMINI, MESSAGES, RESPONSES
-from smart_router.dialects.shapes import Message, objects
+from smart_router.dialects.shapes import Message, ToolCall, objects
 from smart_router.errors import InputError
+from smart_router.protocol import CHARS_PER_TOKEN
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,
@@ -18,6 +20,7 @@ from smart_router_operator.history.readers.fields import (
     object_in,
     written_value,
 )
+from smart_router_operator.history.readers.model_apis import message_in
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
@@ -42,13 +45,39 @@ _ARGUMENTS_IN_TEXT = re.compile(r"""["'](?:arguments|args|input|parameters)["']|
 # What ADK and chat templates put into the user's mouth.
 _NOT_THE_USER = {
     re.compile(r"For context:(\s*\[\w+\] |\s*$| below is a transcript of what another agent)"): (
-        Message("assistant", "another agent spoke")
+        "assistant"
     ),
-    re.compile("<tool_response>"): Message("tool"),
-    re.compile("<<<BEGIN_SYSTEM_INSTRUCTION>>>"): Message("system"),
+    re.compile("<tool_response>"): "tool",
+    re.compile("<<<BEGIN_SYSTEM_INSTRUCTION>>>"): "system",
 }
 _PRINTED_MESSAGE = re.compile(r"\w*Message\(\w+=")  # by Python's `repr`
 _BLOCKS_AS_TEXT = re.compile(r'\[\{"(type|text|toolUse|toolResult)":')
+_MEDIA = ("image", "image_url", "input_image", "audio", "file", "input_file", "document", "media")
+
+
+class LoggedMessage(NamedTuple):
+    role: str  # system, user, assistant, or tool for one that holds results
+    text: str = ""  # without thoughts and results
+    calls: tuple[ToolCall, ...] = ()
+    results: str = ""  # what the tools returned
+
+    def tokens(self) -> int:
+        calls = sum(len(call.name) + len(as_written(call.arguments)) for call in self.calls)
+        return tokens_in(len(self.text) + len(self.results) + calls)
+
+
+def tokens_in(characters: int) -> int:
+    return math.ceil(characters / CHARS_PER_TOKEN)
+
+
+def as_written(value: Any) -> str:
+    """A result or a call's arguments as the model reads them. Pictures and files are left out."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value):
+        blocks = (block for block in value if block["type"] not in _MEDIA)
+        return "\n".join(as_written(block.get("text", block)) for block in blocks)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def is_message(value: Any) -> bool:
@@ -60,17 +89,34 @@ def is_message(value: Any) -> bool:
     return typed or "lc" in value or "role" in value or value.keys() >= {"from", "value"}
 
 
-def read_message(entry: Any) -> Message | None:
+def read_message(entry: Any) -> LoggedMessage | None:
     """None if its role is not one that we know."""
     entry = _unwrapped(entry)
     kind = re.sub("[ -]", "_", first_text(entry, "role", "from", "type").strip().lower())
     if _is_responses_item(first_text(entry, "type"), entry):
-        return RESPONSES.message(entry | {"role": None})
-    if not (role := _ROLES.get(kind or ("user" if "parts" in entry else ""))):
+        message = message_in("responses", entry | {"role": None})
+    elif role := _ROLES.get(kind or ("user" if "parts" in entry else "")):
+        message = _read(entry, role)
+    else:
         return None
-    message = _read(entry, role)
-    others = (other for mark, other in _NOT_THE_USER.items() if mark.match(message.text))
-    return next(others, message) if message.role == "user" else message
+    if message.role == "user":
+        for mark, role in _NOT_THE_USER.items():
+            if mark.match(message.text):
+                return LoggedMessage(role, results=message.text)
+    results = _results(entry) if message.role == "tool" else ""
+    return LoggedMessage(message.role, message.text, message.calls, results)
+
+
+def _results(entry: Json) -> str:
+    content = field(entry, "content", "parts", "contents", "value", "text", "output")
+    holders = (
+        object_in(field(part, "function_response", "tool_result")) or part
+        for part in objects(content)
+        if part.get("type") in (*_RESULT_PARTS, "tool_result")
+        or field(part, "function_response", "tool_result")
+    )
+    results = [field(holder, "response", "result", "output", "content") for holder in holders]
+    return "\n".join(map(as_written, results or [content]))
 
 
 def _unwrapped(entry: Any) -> Json:
@@ -104,16 +150,18 @@ def _read(entry: Json, role: str) -> Message:
     if role == "user" and not entry.keys() & {"content", "parts", "contents", "value", "text"}:
         raise InputError("it has no `content`")
     if "parts" in entry and not (calls or any(kinds)) and role in ("user", "assistant"):
-        return GEMINI.message({"role": role.replace("assistant", "model"), "parts": parts})
+        return message_in("gemini", {"role": role.replace("assistant", "model"), "parts": parts})
     if not calls and any(kind in _CLAUDE_BLOCKS for kind in kinds):
-        return MESSAGES.message({"role": role, "content": parts})
+        return message_in("messages", {"role": role, "content": parts})
     if any(kind in _RESULT_PARTS for kind in kinds) or any(
         "toolResult" in p for p in objects(parts)
     ):
         role = "tool" if role == "user" else role
     if role == "assistant" and not calls:
         calls = [call for found in _CALL_IN_TEXT.findall(text) for call in _written_calls(found)]
-    return CHAT.message({"role": role, "content": text, "tool_calls": list(map(_as_chat, calls))})
+    return message_in(
+        "chat", {"role": role, "content": text, "tool_calls": list(map(_as_chat, calls))}
+    )
 
 
 def _listed(content: Any) -> list[Any]:

@@ -20,12 +20,14 @@ from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.times import parse_time
 
 _TEXT_FIELDS = ("id", "root", "part", "agent", "generation", "epoch", "birth")
+_OTHERS_KEYS = ('"userId"', '"user_id"', '"messages"')
+_OF_THE_PROMPT = ("instruction", "tool_tokens")
 _HASH = re.compile(r"[0-9a-f]{16}")
 
 
 def clean_session(text: str) -> Session | None:
     """The quick way, for a line that needs no tidying. None sends it the long way."""
-    if '"turns"' not in text or '"userId"' in text or '"user_id"' in text:
+    if '"turns"' not in text or any(key in text for key in _OTHERS_KEYS):
         return None
     if problem := version_problem(text):
         raise InputError(problem)
@@ -56,6 +58,22 @@ def native_session(record: Json, notes: Notes) -> Session:
         notes.add("Left out {} outcomes that are not numbers.")
         del fields["outcome"]
     return Session.model_validate(fields)
+
+
+def with_steps(session: Session, logged: Session) -> Session:
+    """Takes the sizes from the same session as its `messages` show it, where the two agree."""
+    turns = session.turns
+    if _names_called(session) == _names_called(logged):
+        turns = [
+            turn.model_copy(update={"steps": turn.steps or other.steps})
+            for turn, other in zip(turns, logged.turns, strict=True)
+        ]
+    known = {key: getattr(session, key) or getattr(logged, key) for key in _OF_THE_PROMPT}
+    return session.model_copy(update=known | {"turns": turns})
+
+
+def _names_called(session: Session) -> list[list[str]]:
+    return [[call.name for call in turn.calls] for turn in session.turns]
 
 
 def _is_number(value: object) -> bool:

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from smart_router.dialects.base import MALFORMED
 from smart_router.errors import InputError
 from smart_router.protocol import Session, Tool
 from smart_router.storage.history import compact
 from smart_router_operator.history.readers import analytics
 from smart_router_operator.history.readers.adk import adk_sessions
+from smart_router_operator.history.readers.bodies import LoggedResponse, read_request
 from smart_router_operator.history.readers.calls import CallMaker, LoggedCall
 from smart_router_operator.history.readers.conversations import conversations
 from smart_router_operator.history.readers.declarations import LoggedTools
@@ -23,7 +26,7 @@ from smart_router_operator.history.readers.fields import (
     object_in,
 )
 from smart_router_operator.history.readers.foreign import keys_of, look_of_row
-from smart_router_operator.history.readers.native import native_session
+from smart_router_operator.history.readers.native import native_session, with_steps
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.openapi import is_openapi
 from smart_router_operator.history.readers.requests import (
@@ -95,7 +98,7 @@ class Records:
 
     def _add_record(self, record: Json) -> bool:
         if has_list(record, "turns"):
-            self.parts.append(compact(native_session(record, self._notes)))
+            self.parts.append(self._native(record))
         elif analytics.is_row(record):
             self._add_analytics(record)
         elif not has_list(record, "messages") and (found := _trace_records(record)) is not None:
@@ -111,6 +114,19 @@ class Records:
         else:
             return False
         return True
+
+    def _native(self, record: Json) -> Session:
+        session = compact(native_session(record, self._notes))
+        if not are_messages(record.get("messages")):
+            return session
+        # The turns are the record, so messages that cannot be read cost only the sizes.
+        with suppress(*MALFORMED, InputError):
+            maker = CallMaker(self.tools, Notes())
+            call = maker.make(read_request(record, maker.notes), LoggedResponse())
+            call.billed = False
+            [logged] = sessions_of_calls([call], None, Counter(), maker.notes)
+            return with_steps(session, logged)
+        return session
 
     def _add_analytics(self, row: Json) -> None:
         if not self._wants_tools:

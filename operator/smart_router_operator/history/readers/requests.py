@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from smart_router.dialects.detect import dialect_of_reply
-from smart_router.dialects.shapes import Message, objects
+from smart_router.dialects.shapes import objects
 from smart_router.errors import InputError
 from smart_router.session.key import owner_of
 from smart_router_operator.history.readers.bodies import (
@@ -21,7 +20,8 @@ from smart_router_operator.history.readers.fields import (
     has_list,
     object_in,
 )
-from smart_router_operator.history.readers.messages import is_message
+from smart_router_operator.history.readers.messages import LoggedMessage, is_message
+from smart_router_operator.history.readers.model_apis import api_of_reply, api_of_request
 from smart_router_operator.history.readers.times import parse_time
 from smart_router_operator.history.readers.usage import inclusive_usage, usage_in
 
@@ -129,6 +129,7 @@ def call_of_row(row: Json, body: Json, maker: CallMaker) -> LoggedCall | None:
         call.usage = None
     if str(row.get("cache_hit")).lower() == "true":  # LiteLLM answered from its own cache
         call.billed, call.usage = False, None
+    call.api = api_of_request(body) if call.billed else None
     _identify(call, row, body)
     return call
 
@@ -138,7 +139,7 @@ def _has_user(response: LoggedResponse) -> bool:
     return any(each.role == "user" for each in response.messages)
 
 
-def _continued(prompt: list[Message], rest: list[Message]) -> list[Message]:
+def _continued(prompt: list[LoggedMessage], rest: list[LoggedMessage]) -> list[LoggedMessage]:
     """`rest` may begin by repeating the prompt."""
     asked, said = ([each for each in part if each.role != "system"] for part in (prompt, rest))
     return said if said[: len(asked)] == asked else asked + said
@@ -147,7 +148,7 @@ def _continued(prompt: list[Message], rest: list[Message]) -> list[Message]:
 def _reply_in(row: Json) -> Json | None:
     """An API's reply is known by its shape, whatever the log calls it."""
     bodies = (object_in(row[key]) for key in row if key not in _REQUEST_KEYS)
-    for body in filter(dialect_of_reply, bodies):
+    for body in filter(api_of_reply, bodies):
         if usage_in(body) or any(each.calls for each in read_response(body).messages):
             return body
     return None

@@ -11,13 +11,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from smart_router.protocol import Call, Session, short_hash
-from smart_router_operator.history.readers.calls import LoggedCall
+from smart_router_operator.history.readers.calls import LoggedCall, Said
 from smart_router_operator.history.readers.events import (
     ADK_OWN_TOOLS,
     EventKind,
     LoggedEvent,
     sessions_of,
 )
+from smart_router_operator.history.readers.fields import Json
 from smart_router_operator.history.readers.notes import Notes
 
 
@@ -25,7 +26,13 @@ class _Asked(NamedTuple):
     """A turn as a request repeats it."""
 
     user: str | None  # None: the request starts in the middle of a turn
-    calls: list[Call]
+    tokens: int  # of the user's message
+    replies: list[Said]
+    depth: int = 0  # of the user's message
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for reply in self.replies for call in reply.calls]
 
 
 def sessions_of_calls(
@@ -44,7 +51,7 @@ def sessions_of_calls(
         session
         for agent in agents.values()
         for session in sessions_of(
-            who | {"root": first.root}, agent.events, logged_until, own_tools
+            who | {"root": first.root} | agent.prompt, agent.events, logged_until, own_tools
         )
     ]
 
@@ -61,14 +68,15 @@ def _turns_asked(call: LoggedCall) -> list[_Asked]:
     turns: list[_Asked] = []
     for said in reversed([*call.asked.backwards()] if call.asked else []):
         if said.user is None:
-            if said.calls:
-                turns = turns or [_Asked(None, [])]
-                turns[-1].calls.extend(said.calls)
+            if turns or said.calls:
+                turns = turns or [_Asked(None, 0, [])]
+                turns[-1].replies.append(said)
         elif call.billed and said.before and said.before.user is not None:
             # The model got both at once, as when an app puts context before the user's words.
-            turns[-1] = _Asked(f"{turns[-1].user}\n{said.user}", [])
+            user, tokens = f"{turns[-1].user}\n{said.user}", turns[-1].tokens + said.tokens
+            turns[-1] = turns[-1]._replace(user=user, tokens=tokens)
         else:
-            turns.append(_Asked(said.user, []))
+            turns.append(_Asked(said.user, said.tokens, [], said.depth))
     return turns
 
 
@@ -77,10 +85,12 @@ class _Agent:
 
     def __init__(self, notes: Notes, took_over: bool) -> None:
         self.events: list[LoggedEvent] = []
+        self.prompt: Json = {}  # the session's fields that its first requests show
         self._notes = notes
         self._took_over = took_over  # so the turns before its first were another agent's
         self._messages: list[str | None] = []
-        self._calls_in_turn = 0
+        self._calls_in_turn = self._replies_in_turn = 0
+        self._results_read = False  # those that follow the latest reply
         self._last: LoggedCall | None = None
 
     def add(self, call: LoggedCall) -> None:
@@ -88,39 +98,76 @@ class _Agent:
         repeated = bool(last and call.asked and call.asked is last.asked)
         if not repeated:
             self._catch_up(call, asked)
+            self._read_results(call, call.depth)
+        self._describe(call)
+        is_new = call.answered and not (repeated and last and call.answered is last.answered)
+        tokens = call.answered.tokens if call.answered else None
         if call.unfinished:
             self._emit("start", call)
         self._emit("seen", call)  # keeps two calls from being taken for one streamed reply
         if call.failed:
             self._emit("error", call)
         elif call.billed:
+            usage, stamp = call.usage, call.stamp
             self.events.append(
-                LoggedEvent("reply", call.time, call.agent, usage=call.usage, stamp=call.stamp)
+                LoggedEvent("reply", call.time, call.agent, usage=usage, stamp=stamp, tokens=tokens)
             )
-        if call.answered and not (repeated and last and call.answered is last.answered):
+            if is_new:
+                self._replies_in_turn, self._results_read = self._replies_in_turn + 1, False
+        if is_new and call.answered:
             self._called(call, call.answered.calls)
         self._last = call
+
+    def _describe(self, call: LoggedCall) -> None:
+        shown = {
+            "api": "adk" if call.from_adk else call.api,
+            "instruction": call.instruction,
+            "tool_tokens": call.tools and call.tools.tokens,
+        }
+        self.prompt = {key: value for key, value in shown.items() if value} | self.prompt
 
     def _catch_up(self, call: LoggedCall, asked: list[_Asked]) -> None:
         last = self._last
         if not asked or (last and asked[-1].user is None):
             if not last or (call.group != last.group and not call.continues and not asked):
-                self._begin(call, _Asked(None, []))
+                self._begin(call, _Asked(None, 0, []))
             return
         if (place := self._current_turn(call, asked)) is not None:
-            self._called(call, asked[place].calls[self._calls_in_turn :])
+            self._replay(call, asked[place])
             new = asked[place + 1 :]
         elif last:
             rewritten = call.billed or asked[0].user in self._messages
             new = asked[-1:] if rewritten else asked
         else:
             new = asked[-1:] if self._took_over else asked
+            earlier = [*call.asked.backwards()] if call.asked and self._took_over else []
+            self._grow(call, sum(said.tokens for said in earlier[len(new[0].replies) + 1 :]))
         for turn in new:
             self._begin(call, turn)
             if call.usage and (turn is not new[-1] or turn.calls):
                 self._emit("reply", call)
                 self._notes.add("{} turns have no token counts: only later requests show them.")
-            self._called(call, turn.calls)
+            self._replay(call, turn)
+
+    def _replay(self, call: LoggedCall, turn: _Asked) -> None:
+        """The replies and calls of the current turn that the log has not yet shown."""
+        made = 0
+        for number, reply in enumerate(turn.replies):
+            if number >= self._replies_in_turn:
+                self._read_results(call, reply.depth - 1)
+                self.events.append(LoggedEvent("said", call.time, call.agent, tokens=reply.tokens))
+                self._replies_in_turn, self._results_read = number + 1, False
+            self._called(call, reply.calls[max(self._calls_in_turn - made, 0) :])
+            made += len(reply.calls)
+
+    def _read_results(self, call: LoggedCall, depth: int) -> None:
+        if call.results and not self._results_read:
+            self._grow(call, call.results[depth])
+            self._results_read = True
+
+    def _grow(self, call: LoggedCall, tokens: int) -> None:
+        if tokens:
+            self.events.append(LoggedEvent("result", call.time, tokens=tokens))
 
     def _current_turn(self, call: LoggedCall, asked: list[_Asked]) -> int | None:
         """Its place in the request. An app may have dropped or summarised the turns before it."""
@@ -135,8 +182,12 @@ class _Agent:
 
     def _begin(self, call: LoggedCall, turn: _Asked) -> None:
         self._messages.append(turn.user)
-        self._calls_in_turn = 0
-        self.events.append(LoggedEvent("message", call.time, text=turn.user or ""))
+        if turn.depth:
+            self._read_results(call, turn.depth - 1)
+        self._calls_in_turn = self._replies_in_turn = 0
+        self._results_read = False
+        text = turn.user or ""
+        self.events.append(LoggedEvent("message", call.time, text=text, tokens=turn.tokens))
         self._emit("seen", call)
 
     def _called(self, call: LoggedCall, calls: Sequence[Call]) -> None:

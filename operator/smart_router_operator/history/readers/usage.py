@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from smart_router.dialects.detect import CHAT, MESSAGES, RESPONSES
 from smart_router.protocol import Usage
 from smart_router.session.usage import usage_of
 from smart_router_operator.history.readers.fields import Json, field, first_text, object_in
+from smart_router_operator.history.readers.model_apis import usage_by
 
 
 def usage_in(body: Json) -> Usage | None:
@@ -15,7 +15,7 @@ def usage_in(body: Json) -> Usage | None:
     model = first_text(about, "model_version", "modelVersion", "model_name", "model") or None
     shaped = {"usage": counts, "model": model}
     if "prompt_tokens" in counts:
-        usage = CHAT.usage(shaped)
+        usage = usage_by("chat", shaped)
         written = counts.get("cache_creation_input_tokens")  # LiteLLM adds this for Claude
         return (
             usage.model_copy(update={"cache_written": int(written)}) if usage and written else usage
@@ -28,9 +28,9 @@ def usage_in(body: Json) -> Usage | None:
     if "input_tokens" not in counts:
         return usage_of(counts, model, field(body, "cache_creation_token_count"))
     if "total_tokens" not in counts and "input_tokens_details" not in counts:
-        return MESSAGES.usage(shaped)
+        return usage_by("messages", shaped)
     if not counts.keys() & {"input_token_details", "output_token_details"}:
-        return RESPONSES.usage(shaped)
+        return usage_by("responses", shaped)
     inputs, outputs = (
         object_in(counts.get(f"{side}_token_details")) for side in ("input", "output")
     )

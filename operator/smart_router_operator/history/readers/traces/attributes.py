@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from smart_router.dialects.base import MALFORMED
+from smart_router.dialects.shapes import objects
 from smart_router_operator.history.readers.bodies import (
     LoggedRequest,
     LoggedResponse,
@@ -133,6 +134,10 @@ def request_of(span: LoggedSpan, notes: Notes) -> LoggedRequest:
         notes.add("The messages of {} model calls are cut short, or have a shape that is not read.")
     request.model = first_text(attributes, "gen_ai.request.model") or request.model
     request.tools = request.tools or tools_of(span)
+    stated = decoded(attributes.get("gen_ai.system_instructions"))
+    parts = (first_text(part, "content", "text") for part in objects(stated))
+    stated = stated if isinstance(stated, str) else "\n".join(parts)
+    request.instruction = request.instruction or stated
     return request
 
 

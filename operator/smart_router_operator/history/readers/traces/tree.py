@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
 from smart_router.dialects.base import MALFORMED
-from smart_router.dialects.shapes import Message, ToolCall
+from smart_router.dialects.shapes import ToolCall
 from smart_router.errors import InputError
 from smart_router.session.key import owner_of
 from smart_router_operator.history.readers.bodies import (
@@ -23,6 +23,7 @@ from smart_router_operator.history.readers.bodies import (
 )
 from smart_router_operator.history.readers.calls import CallMaker, LoggedCall
 from smart_router_operator.history.readers.fields import first_text, object_in
+from smart_router_operator.history.readers.messages import LoggedMessage
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.scores import LoggedScore, Scores
 from smart_router_operator.history.readers.times import parse_time
@@ -91,7 +92,7 @@ class Traces:
             request.tools = attributes.tools_of(span)
         elif name:
             ran = ToolCall("", name, attributes.arguments_of(span))
-            response.messages = [Message("assistant", calls=(ran,))]
+            response.messages = [LoggedMessage("assistant", calls=(ran,))]
         call = self._maker.make(request, response)
         call.billed = False
         return call
@@ -147,14 +148,14 @@ def _calls_of(trace: _Trace, notes: Notes) -> list[LoggedCall]:
     if not any(node.call.tools for node in models):  # some tracers list them on the agent's span
         for node in (*models, *tools):
             agents = (each.call.tools for each in above[node] if each.kind == "agent")
-            node.call.tools = next(agents, ())
+            node.call.tools = next(agents, None)
     calls = [_placed(node, above[node]) for node in (*models, *tools)]
     calls.sort(key=lambda call: call.time.timestamp() if call.time else 0)
     if any(call.asked for call in calls):
         # A tool that ran before any model call was waiting for a confirmation, and is counted.
         calls = list(dropwhile(lambda call: not call.billed, calls))
     elif trace.root and calls:
-        calls[0].asked = trace.root.asked
+        calls[0].asked, calls[0].results = trace.root.asked, trace.root.results
     elif trace.root:
         notes.add(
             "{} traces have no model call, so they were read from their input and output alone. "
@@ -168,7 +169,9 @@ def _calls_of(trace: _Trace, notes: Notes) -> list[LoggedCall]:
     waiting = bool(last.answered and last.answered.calls)
     last.unfinished = trace.ended is False or (trace.ended is None and waiting and last.billed)
     if trace.failed and not last.failed:
-        calls.append(replace(last, asked=None, answered=None, billed=False, failed=True))
+        calls.append(
+            replace(last, asked=None, results=(), answered=None, billed=False, failed=True)
+        )
     return calls
 
 
@@ -206,7 +209,10 @@ def _is_a_tools_own(node: _Node, ancestors: list[_Node]) -> bool:
 
 def _fill(inner: LoggedCall, outer: LoggedCall, is_same: bool) -> None:
     """The outer span has the conversation as the agent saw it, so its messages win."""
-    inner.asked, inner.tools = outer.asked or inner.asked, outer.tools or inner.tools
+    if outer.asked:
+        inner.asked, inner.results = outer.asked, outer.results
+    inner.tools = outer.tools or inner.tools
+    inner.instruction = outer.instruction or inner.instruction
     inner.from_adk = inner.from_adk or outer.from_adk
     if is_same:
         inner.answered, inner.stamp = outer.answered or inner.answered, outer.stamp or inner.stamp
