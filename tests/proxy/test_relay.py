@@ -18,7 +18,7 @@ import trustme
 from aiohttp import web
 
 from smart_router.errors import InputError
-from smart_router.proxy.upstreams import parse_upstreams
+from smart_router.proxy.upstreams import parse_upstreams, with_built_in
 from tests.proxy import wire
 from tests.proxy.agents import KEY, MENU, NAMES, SCHEMA, ChatAgent
 from tests.proxy.servers import proxying, serving, wants
@@ -492,7 +492,9 @@ def test_only_the_agents_own_ca_is_trusted(variable, sidecar, http, monkeypatch,
 
 
 def test_upstreams_replace_and_add_to_the_built_in_ones():
-    upstreams = parse_upstreams(["openai=http://gateway:4000/v1/", "vertex=https://v.test"])
+    upstreams = parse_upstreams(
+        with_built_in(["openai=http://gateway:4000/v1/", "vertex=https://v.test"])
+    )
     assert upstreams["openai"] == "http://gateway:4000/v1"
     assert upstreams.keys() == {"openai", "anthropic", "gemini", "vertex"}
 

@@ -71,7 +71,7 @@ class Handler:
             return await relay_websocket(request, self._outbound, target, headers)
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        route = route_of(request.path) if request.method == "POST" else None
+        route = route_of(target.url.path) if request.method == "POST" else None
         if route is None or from_the_plugin or not _is_readable(request):
             return await relay(request, self._outbound, target, headers, [])
         body: list[bytes] = []

@@ -8,6 +8,7 @@ import base64
 import ipaddress
 import logging
 import os
+import socket
 import ssl
 import urllib.request
 from collections.abc import AsyncIterable, Mapping, Sequence
@@ -19,9 +20,15 @@ import certifi
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
+from smart_router.proxy.upstreams import joined
+
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 30
+# A load balancer may forget an idle connection without a word. Node keeps one for 4 s, and the
+# Python SDKs for 5, so we meet none that the agent would not have met.
+IDLE_SECONDS = 4
+_PROBE_SECONDS = 60  # as in Anthropic's SDK
 _LONGEST_HEADER_BYTES = 64 * 1024
 _CA_VARIABLES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
@@ -60,7 +67,10 @@ class Outbound:
         secure = any(base.url.scheme == "https" for base in self._bases.values())
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, ssl=_trusting_the_agents_cas() if secure else True
+                limit=0,
+                ssl=_trusting_the_agents_cas() if secure else True,
+                keepalive_timeout=IDLE_SECONDS,
+                socket_factory=_probing_socket,
             ),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -79,7 +89,9 @@ class Outbound:
         name, slash, rest = path.removeprefix("/").partition("/")
         if (base := self._bases.get(name)) is None:
             return None
-        url = URL(f"{str(base.url).rstrip('/')}{slash}{rest}{mark}{query}", encoded=True)
+        url = URL(
+            joined(name, str(base.url).rstrip("/"), slash + rest) + mark + query, encoded=True
+        )
         return Target(name, url, base.proxy, base.login)
 
     def path_to(self, upstream: str, url: str) -> str | None:
@@ -119,6 +131,16 @@ class Outbound:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """TCP's probes keep a NAT from forgetting a connection while the model thinks in silence."""
+    probing = socket.socket(*address[:3])
+    probing.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # each system has two
+        if hasattr(socket, option):
+            probing.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _PROBE_SECONDS)
+    return probing
 
 
 def _base(name: str, url: URL) -> Target:

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 _DEADLINE_VARIABLE = "SMART_ROUTER_DEADLINE_SECONDS"
 _DEADLINE_SECONDS = 2
 _LONGEST_LINE_BYTES = 64 * 1024
+# Longer than any client keeps one, so that we never close a connection as the agent sends on it.
+_IDLE_CONNECTION_SECONDS = 24 * 3600
 _SWEEP_SECONDS = 10
 # After SIGTERM. An agent's loop sends its next request well within the first of these.
 _IDLE_SECONDS = 1
@@ -42,7 +44,7 @@ def run(listener: socket.socket, upstreams: list[str], sidecar_url: str) -> None
 
 
 def _usable(pairs: list[str]) -> dict[str, str]:
-    """One bad upstream must not stop the rest, nor send its traffic to a built-in address."""
+    """One bad upstream must not stop the rest. A name with two addresses gets neither."""
     good: list[str] = []
     bad = set()
     for pair in pairs:
@@ -83,6 +85,7 @@ async def serve(
         auto_decompress=False,
         logger=silent,
         access_log=None,
+        keepalive_timeout=_IDLE_CONNECTION_SECONDS,
         max_line_size=_LONGEST_LINE_BYTES,
         max_field_size=_LONGEST_LINE_BYTES,
     )

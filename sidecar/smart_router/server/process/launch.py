@@ -13,7 +13,7 @@ from pathlib import Path
 
 from smart_router.errors import InputError, SmartRouterError
 from smart_router.protocol import DEFAULT_PORT
-from smart_router.proxy.upstreams import parse_upstreams
+from smart_router.proxy.upstreams import parse_upstreams, with_built_in
 from smart_router.server import container
 from smart_router.server.process.supervisor import Child, Supervisor
 from smart_router.server.vitals import Vitals
@@ -49,6 +49,8 @@ def launch(
         port = str(flags.get("port", DEFAULT_PORT))
         port = _free_port() if port == "0" else port
         flags = {**flags, "port": port}
+        # In a pod the webhook lists every upstream, so that no call goes to a host nobody named.
+        upstreams = upstreams if "rollout" in flags else with_built_in(upstreams)
         proxy = _Proxy(proxy_port, upstreams, f"http://{_LOOPBACK}:{port}", vitals)
     server = _Server(
         flags, read_pricing, vitals, lambda bound: announce(bound, vitals.proxy_port or None)
