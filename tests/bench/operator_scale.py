@@ -34,7 +34,7 @@ from smart_router_operator.api.specs import GenerationSpec
 from smart_router_operator.controller.state import Installation
 from smart_router_operator.controller.webhook.injection import inject
 from smart_router_operator.controller.writes import Write, create
-from smart_router_operator.kube.api_client import OperatorApi
+from smart_router_operator.kube.client import AsyncCluster, own_cluster
 from smart_router_operator.kube.requests import Kind
 
 ROOT = Path(__file__).parents[2]
@@ -163,11 +163,14 @@ async def reaction(api, namespace, app):
     return time.monotonic() - started
 
 
+OURS = Kind.GENERATION, Kind.HOLDOUT, Kind.CONFIG_MAP, Kind.JOB, Kind.CRON_JOB
+
+
 async def versions(api):
     """Read from the API server, so that the operator's own count of writes need not be trusted."""
     return {
         (each["metadata"]["uid"], each["metadata"]["resourceVersion"])
-        for kind in Kind
+        for kind in (*OURS, Kind.POD, Kind.EVENT, Kind.SECRET)
         async for each in api.each(kind, None, only_metadata=True)
         if each["metadata"]["namespace"].startswith("team-")
     }
@@ -180,8 +183,7 @@ def peak_megabytes(pid):
 async def measure(apps, pki, tls, idle_seconds):
     pods = len(apps) * PODS_PER_APP
     async with AsyncExitStack() as stack:
-        api = OperatorApi()
-        stack.push_async_callback(api.close)
+        api = AsyncCluster(own_cluster())
         await populate(api, stack, apps)
         async with AsyncExitStack() as first:
             pid, port = await start_operator(first, pki, tls)

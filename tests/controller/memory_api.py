@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime
 from itertools import count
 
-from smart_router_operator.kube.api_client import ApiError
+from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.requests import Kind
 
 NAMESPACE = "shop"
@@ -70,7 +70,7 @@ class MemoryApi:
         self.watch(kind, body, False)
         return body
 
-    # The rest is `OperatorApi`.
+    # The rest is `AsyncCluster`.
 
     async def get(self, kind, namespace, name):
         return copy.deepcopy(self.objects.get((kind, name)))

@@ -10,7 +10,7 @@ import pytest
 
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.controller.runtime import kopf_thread, process
-from smart_router_operator.kube.api_client import ApiError
+from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.requests import Kind
 from tests.controller.memory_api import MemoryApi
 from tests.controller.world import INSTALLATION
@@ -67,7 +67,7 @@ class Tenants(MemoryApi):
 def api(monkeypatch):
     api = Tenants()
     api.create(Kind.HOLDOUT, {"metadata": {"name": "support"}, "spec": {}})
-    monkeypatch.setattr(process, "OperatorApi", lambda: api)
+    monkeypatch.setattr(process, "AsyncCluster", lambda: api)
     monkeypatch.setattr(process, "Certificate", lambda *_: Mock(context=None, follow=AsyncMock()))
     monkeypatch.setattr(process, "_RIGHTS_SECONDS", 0.01)
     monkeypatch.setattr(kopf_thread, "watch", api.kopf)

@@ -25,11 +25,10 @@ async def disable(routing, tmp_path, monkeypatch):
     async def answer(request):
         kind, name = kinds[request.match_info["plural"]], request.match_info.get("name")
         if name is None:
-            return web.json_response(
-                {"items": [it async for it in api.each(kind, "", **request.query)]}
-            )
+            selector = {"labelSelector": request.query["labelSelector"]}
+            return web.json_response({"items": [it async for it in api.each(kind, "", **selector)]})
         if (kind, name) not in api.objects:
-            return web.json_response({"message": "not found"}, status=404)
+            return web.json_response({"kind": "Status", "message": "not found"}, status=404)
         if request.method == "PATCH":
             api.patch(kind, name, await request.json())
         return web.json_response(api.objects[kind, name])

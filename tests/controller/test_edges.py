@@ -1,12 +1,13 @@
 """The parts that wait and talk: watches, workers, the API client and the poll of sidecars."""
 
 import asyncio
-from contextlib import aclosing
 from dataclasses import replace
+from itertools import chain, repeat
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
+from kubernetes.client import Configuration
 
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.controller.runtime.cache import ClusterCache
@@ -16,7 +17,7 @@ from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
 from smart_router_operator.controller.runtime.workers import AppWorkers
 from smart_router_operator.controller.state import App, AppKey, Pod
-from smart_router_operator.kube.api_client import ApiError, OperatorApi
+from smart_router_operator.kube.client import ApiError, AsyncCluster, Cluster
 from smart_router_operator.kube.requests import Kind
 from tests.controller.memory_api import MemoryApi
 from tests.controller.world import INSTALLATION
@@ -103,34 +104,30 @@ async def test_an_app_has_one_worker_which_retries_and_does_not_hold_up_others()
     assert started.empty()
 
 
-async def test_the_client_pages_and_reads_its_token_again_when_that_expires(tmp_path, monkeypatch):
-    valid = ["first"]
-
-    async def pods(request):
-        if request.headers["Authorization"] != f"Bearer {valid[0]}":
+async def test_the_client_pages_renews_its_token_and_believes_only_the_api_servers_404():
+    async def answer(request):
+        if request.headers["Authorization"] != "Bearer 2":
             return web.json_response({"message": "Unauthorized"}, status=401)
+        if request.path.endswith("/gone"):
+            return web.json_response({"kind": "Status", "message": "not found"}, status=404)
+        if request.path.endswith("/astray"):
+            return web.Response(text="no such route", status=404)
         more = {} if "continue" in request.query else {"continue": "on"}
         return web.json_response({"items": [{"page": len(more)}], "metadata": more})
 
-    async with serving(pods) as server:
-
-        def issue(token):
-            (tmp_path / "config").write_text(
-                "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: c}}]\n"
-                f"clusters: [{{name: c, cluster: {{server: '{server.make_url('')}'}}}}]\n"
-                f"users: [{{name: c, user: {{token: {token}}}}}]\n"
-            )
-
-        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
-        issue("first")
-        api = OperatorApi()
-        valid[0] = "second"
+    async with serving(answer) as server:
+        tokens = chain(["Bearer 1"], repeat("Bearer 2"))
+        settings = Configuration(host=str(server.make_url("")), api_key={"BearerToken": ""})
+        settings.refresh_api_key_hook = lambda it: it.api_key.update(BearerToken=next(tokens))
+        api = AsyncCluster(Cluster(settings))
         with pytest.raises(ApiError, match="Unauthorized"):
             await api.get(Kind.POD, "shop", "a")
-        issue("second")
-        async with aclosing(api.each(Kind.POD, "shop")) as found:
-            assert [each["page"] async for each in found] == [1, 0]
-        await api.close()
+        assert [each["page"] async for each in api.each(Kind.POD, "shop")] == [1, 0]
+        assert await api.get(Kind.POD, "shop", "gone") is None
+        with pytest.raises(ApiError, match="no such route"):
+            await api.get(Kind.POD, "shop", "astray")
+    with pytest.raises(ApiError, match="cannot reach the cluster"):
+        await api.get(Kind.POD, "shop", "a")
 
 
 async def test_sidecars_are_asked_until_they_agree_and_nonsense_is_unknown():

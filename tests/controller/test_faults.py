@@ -1,7 +1,7 @@
 import pytest
 
 from smart_router_operator.api import names
-from smart_router_operator.kube.api_client import ApiError
+from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.requests import Kind
 
 

@@ -4,12 +4,13 @@ import asyncio
 import threading
 from collections import defaultdict
 
-import kopf
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from kubernetes.client import Configuration
 
 from smart_router_operator.controller.runtime import kopf_thread
+from smart_router_operator.kube.client import Cluster
 from smart_router_operator.kube.requests import Kind
 
 SELECTORS = {Kind.POD: "", Kind.CONFIG_MAP: ""}
@@ -51,8 +52,8 @@ async def api(monkeypatch):
     settings.networking.error_backoffs = []
     monkeypatch.setattr(kopf_thread, "_settings", lambda: settings)
     async with TestServer(app, host="127.0.0.1") as server:
-        login = kopf.ConnectionInfo(server=str(server.make_url("")), token="fake")
-        monkeypatch.setattr(kopf_thread, "login", lambda: login)
+        fake = Configuration(host=str(server.make_url("")), api_key={"BearerToken": "Bearer fake"})
+        monkeypatch.setattr(kopf_thread, "own_cluster", lambda: Cluster(fake))
         yield api
 
 

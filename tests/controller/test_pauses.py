@@ -9,7 +9,7 @@ from smart_router_operator.api import names
 from smart_router_operator.controller.lifecycle.pauses import pause_for
 from smart_router_operator.controller.runtime.monitors import RefusalMonitor
 from smart_router_operator.controller.state import AppKey
-from smart_router_operator.kube.api_client import ApiError
+from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.requests import Kind
 from smart_router_operator.kube.workloads import workload_of
 from tests.controller.pods import injected, pod

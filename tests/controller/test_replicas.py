@@ -1,12 +1,10 @@
 """The Lease, and what a replica finds out about its rights and the store."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.controller.runtime.monitors import StoreMonitor
-from smart_router_operator.kube.api_client import ApiError
+from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.lease import Lease
 from smart_router_operator.kube.requests import Kind
 from smart_router_operator.kube.rights import RIGHTS, missing_rights
@@ -49,26 +47,6 @@ async def test_a_leader_that_is_cut_off_stops_before_the_other_starts(replicas):
     replicas.api.before_write = cut_off
     seen = [await replicas.leaders() for _ in range(9)]
     assert seen == [[True, False]] * 3 + [[False, False]] * 4 + [[False, True]] * 2
-
-
-@pytest.mark.parametrize("node_is_lost", [False, True])
-async def test_nobody_leads_beside_an_operator_that_knows_no_lease(replicas, node_is_lost):
-    def end_grace_in(**span):
-        end = datetime.now(UTC) + timedelta(**span)
-        replicas.api.patch(Kind.POD, "old", {"metadata": {"deletionTimestamp": end.isoformat()}})
-
-    labels = {"app.kubernetes.io/instance": "router", "app.kubernetes.io/component": "operator"}
-    for name, args in {"old": ["operator"], "a": ["operator", "--lease=shop/x"]}.items():
-        body = {"spec": {"containers": [{"args": args}]}, "status": {"phase": "Running"}}
-        replicas.api.create(Kind.POD, body | {"metadata": {"name": name, "labels": labels}})
-    assert await replicas.leaders() == [False, False]
-    end_grace_in(hours=1)
-    assert await replicas.leaders() == [False, False]
-    if node_is_lost:
-        end_grace_in(hours=-1)
-    else:
-        replicas.api.delete(Kind.POD, "old")
-    assert await replicas.leaders() == [True, False]
 
 
 class Authorizer:

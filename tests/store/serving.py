@@ -12,7 +12,7 @@ from aiohttp import web
 
 from smart_router.storage.backends import open_store
 from smart_router.storage.store import JOB_AUDIENCE, StoreAddress
-from smart_router_operator.store.kubernetes_api import ApiServer
+from smart_router_operator.kube.client import from_kubeconfig
 from smart_router_operator.store.server import StoreSettings, serving
 
 SERVICE_URL = "https://smart-router-store.smart-router-system.svc"
@@ -97,7 +97,7 @@ class Served:
         self.root = folder / "data"
         self.ca = trustme.CA()
         self.kubernetes = Kubernetes()
-        self.api = self.url = None
+        self.api_url = self.cluster = self.url = None
 
     def issue_certificate(self, ca):
         issued = ca.issue_cert("127.0.0.1")
@@ -113,7 +113,7 @@ class Served:
         return open_store(self.address(ca), file)
 
     def kubeconfig(self, namespace, user="user"):
-        cluster = {"server": self.api.url, "certificate-authority": str(self.api.ca_file)}
+        cluster = {"server": self.api_url, "certificate-authority": str(self.folder / "ca.crt")}
         context = {"cluster": "test", "user": "test", "namespace": namespace}
         config = {
             "current-context": "test",
@@ -127,18 +127,17 @@ class Served:
     async def start(self, stack, namespaces, more):
         self.issue_certificate(self.ca)
         self.ca.cert_pem.write_to_path(self.folder / "ca.crt")
-        (self.folder / "own-token").write_text("store")
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.ca.issue_cert("127.0.0.1").configure_cert(tls)
         runner = web.AppRunner(self.kubernetes.app(), shutdown_timeout=0.1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-        api_url = f"https://127.0.0.1:{runner.addresses[0][1]}"
-        self.api = ApiServer(api_url, self.folder / "ca.crt", self.folder / "own-token")
+        self.api_url = f"https://127.0.0.1:{runner.addresses[0][1]}"
+        self.cluster = from_kubeconfig(self.kubeconfig("system", user="store"))
         files = self.folder / "tls.crt", self.folder / "tls.key"
         settings = StoreSettings(
-            self.root, *files, self.api, "127.0.0.1", 0, namespaces, 0.02, **more
+            self.root, *files, self.cluster, "127.0.0.1", 0, namespaces, 0.02, **more
         )
         port = await stack.enter_async_context(serving(settings))
         self.url = self.kubernetes.store_url = f"https://127.0.0.1:{port}"

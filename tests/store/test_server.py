@@ -22,7 +22,7 @@ from smart_router.storage.store import (
     StoreFullError,
     StoreRefusedError,
 )
-from smart_router_operator.store.kubernetes_api import ApiLink
+from smart_router_operator.kube.client import AsyncCluster
 from smart_router_operator.store.tokens import TokenReviewer
 from tests.store.serving import served_store, token
 from tests.support.cli import run
@@ -201,8 +201,7 @@ def test_the_client_reads_its_token_again(served, tmp_path):
 
 async def test_a_review_is_trusted_for_a_minute(served):
     now = 0
-    api = ApiLink(served.api)
-    reviewer = TokenReviewer(api, lambda: now)
+    reviewer = TokenReviewer(AsyncCluster(served.cluster), lambda: now)
     assert (await reviewer.caller(JOB)).namespace == "shop"
     served.kubernetes.expired.add(JOB)
     now = 59
@@ -210,7 +209,6 @@ async def test_a_review_is_trusted_for_a_minute(served):
     assert served.kubernetes.reviews == 1
     now = 61
     assert await reviewer.caller(JOB) is None
-    await api.close()
 
 
 def test_with_the_api_server_down_nobody_new_gets_in(served):

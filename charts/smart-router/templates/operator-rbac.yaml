@@ -13,8 +13,6 @@ rules:
     resources: [leases]
     resourceNames: [{{ .Release.Name }}-operator]
     verbs: [get, update]
-  # During an upgrade, it waits for an operator that knows no Lease.
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

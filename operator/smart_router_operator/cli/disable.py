@@ -20,8 +20,8 @@ def command(
       smart-router disable support -n shop
     """
     from smart_router_operator.api import names
+    from smart_router_operator.kube.client import user_cluster
     from smart_router_operator.kube.kill_switch import disable
-    from smart_router_operator.kube.kubeconfig import user_cluster
 
     names.check_app_name(name)
     with user_cluster(namespace) as cluster:

@@ -50,8 +50,10 @@ def command(
     import asyncio
     import json
     import logging
+    import os
 
-    from smart_router_operator.store.kubernetes_api import ApiServer
+    from smart_router.errors import InputError
+    from smart_router_operator.kube.client import own_cluster
     from smart_router_operator.store.server import StoreSettings, serve
     from smart_router_operator.store.space import NamespaceQuota
 
@@ -60,13 +62,17 @@ def command(
         print(json.dumps({"root": str(root), "port": bound}) if as_json else as_text, flush=True)
 
     quota = NamespaceQuota.parse(namespace_quota)
-    api = ApiServer.of_this_pod()
+    if "KUBERNETES_SERVICE_HOST" not in os.environ:
+        raise InputError(
+            "the store checks tokens with Kubernetes, so it runs in a pod. "
+            "Elsewhere, give a folder to the sidecar's --store"
+        )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     settings = StoreSettings(
         root,
         tls_cert,
         tls_key,
-        api,
+        own_cluster(),
         host,
         port,
         frozenset(namespace or ()),

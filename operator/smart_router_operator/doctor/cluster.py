@@ -14,7 +14,8 @@ from smart_router_operator.doctor.pods import (
     examine_installation,
     examine_pods,
 )
-from smart_router_operator.kube.cluster_state import ClusterState, Object
+from smart_router_operator.kube.cluster_state import ClusterState
+from smart_router_operator.kube.requests import Json
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def diagnose(state: ClusterState) -> list[Diagnosis]:
     return findings
 
 
-def _read(generation: Object) -> _Generation:
+def _read(generation: Json) -> _Generation:
     return _Generation(
         generation["metadata"]["name"],
         GenerationSpec.model_validate(generation["spec"]),
@@ -74,7 +75,7 @@ def _said(status: Status, kind: str, truth: str = "True") -> str | None:
     return None
 
 
-def _switches(app: str, holdout: Object, spec: HoldoutSpec) -> Iterator[Diagnosis]:
+def _switches(app: str, holdout: Json, spec: HoldoutSpec) -> Iterator[Diagnosis]:
     if names.is_disabled(holdout["metadata"].get("annotations", {})):
         fix = f"To undo it: kubectl annotate holdout {app} {names.DISABLED_ANNOTATION}-"
         yield warning("disabled", "The Holdout's kill switch is on, so nothing is routed.", fix)
@@ -89,7 +90,7 @@ def _switches(app: str, holdout: Object, spec: HoldoutSpec) -> Iterator[Diagnosi
         yield warning("no-control", problem, "Set spec.holdoutFraction to 0.1.")
 
 
-def _watching(app: str, holdout: Object) -> Iterator[Diagnosis]:
+def _watching(app: str, holdout: Json) -> Iterator[Diagnosis]:
     status = HoldoutStatus.model_validate(holdout.get("status", {}))
     look = f"See `kubectl describe cronjob {names.watchdog_name(app)}` and its Jobs' pods."
     if why := _said(status, statuses.WATCHDOG_OVERDUE):

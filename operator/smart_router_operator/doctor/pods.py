@@ -7,7 +7,8 @@ from smart_router_operator.api import names
 from smart_router_operator.controller.runtime.pod_reading import PULL_FAILURES, STARTING
 from smart_router_operator.controller.webhook.proxying import has_proxy
 from smart_router_operator.doctor.findings import Diagnosis, error, warning
-from smart_router_operator.kube.cluster_state import ClusterState, Object, is_ready, part_of
+from smart_router_operator.kube.cluster_state import ClusterState, is_ready, part_of
+from smart_router_operator.kube.requests import Json
 
 _NAMES_SHOWN = 3
 RESTORE_RIGHTS = "Restore the chart's roles and their bindings: `helm upgrade` does that."
@@ -36,7 +37,7 @@ def examine_pods(state: ClusterState, *, refused: bool) -> Iterator[Diagnosis]:
         yield finding.model_copy(update={"problem": f"{where}, {finding.problem}"})
 
 
-def _proxy_problem(pod: Object) -> Diagnosis | None:
+def _proxy_problem(pod: Json) -> Diagnosis | None:
     notes, sidecar = (
         pod["metadata"].get("annotations", {}),
         _named(pod["spec"].get("initContainers")),
@@ -53,7 +54,7 @@ def _proxy_problem(pod: Object) -> Diagnosis | None:
     return None
 
 
-def _sidecar_problem(pod: Object) -> Diagnosis | None:
+def _sidecar_problem(pod: Json) -> Diagnosis | None:
     sidecar = _named(pod["spec"].get("initContainers"))
     if sidecar is None:
         refusal = pod["metadata"].get("annotations", {}).get(names.WARNING_ANNOTATION)
@@ -75,7 +76,7 @@ def _sidecar_problem(pod: Object) -> Diagnosis | None:
     return _container_problem(sidecar, _named(pod.get("status", {}).get("initContainerStatuses")))
 
 
-def _container_problem(sidecar: Object, status: Object | None) -> Diagnosis | None:
+def _container_problem(sidecar: Json, status: Json | None) -> Diagnosis | None:
     now, last = ((status or {}).get(key, {}) for key in ("state", "lastState"))
     waiting = now.get("waiting", {})
     if waiting.get("reason") in PULL_FAILURES:
@@ -125,14 +126,14 @@ def examine_installation(state: ClusterState) -> Iterator[Diagnosis]:
             yield _why_down(part, pods[0], state)
 
 
-def _has_built_in_store(operator: Object) -> bool:
+def _has_built_in_store(operator: Json) -> bool:
     words = (
         word for each in operator["spec"].get("containers", []) for word in each.get("args", [])
     )
     return any(word.startswith("--store=https://") for word in words)
 
 
-def _why_down(part: str, pod: Object, state: ClusterState) -> Diagnosis:
+def _why_down(part: str, pod: Json, state: ClusterState) -> Diagnosis:
     name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
     for volume in pod["spec"].get("volumes", []):
         claim = volume.get("persistentVolumeClaim", {}).get("claimName")
@@ -152,7 +153,7 @@ def _why_down(part: str, pod: Object, state: ClusterState) -> Diagnosis:
     return error(f"{part}-down", problem, f"See `kubectl describe pod {name} -n {namespace}`.")
 
 
-def claim_problem(claims: Sequence[Object], namespace: str, name: str) -> str | None:
+def claim_problem(claims: Sequence[Json], namespace: str, name: str) -> str | None:
     for claim in claims:
         if (claim["metadata"]["namespace"], claim["metadata"]["name"]) == (namespace, name):
             phase = claim.get("status", {}).get("phase", "Pending")
@@ -160,7 +161,7 @@ def claim_problem(claims: Sequence[Object], namespace: str, name: str) -> str | 
     return "does not exist"
 
 
-def _current(pods: Iterable[Object]) -> list[Object]:
+def _current(pods: Iterable[Json]) -> list[Json]:
     return [
         pod
         for pod in pods
@@ -169,7 +170,7 @@ def _current(pods: Iterable[Object]) -> list[Object]:
     ]
 
 
-def _named(containers: Sequence[Object] | None) -> Object | None:
+def _named(containers: Sequence[Json] | None) -> Json | None:
     return next((one for one in containers or [] if one["name"] == names.SIDECAR_CONTAINER), None)
 
 

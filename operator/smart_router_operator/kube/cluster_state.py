@@ -1,26 +1,13 @@
-"""Reads an app's objects from the user's cluster, for `doctor`. It only reads."""
+"""Reads an app's objects from the user's cluster, for `doctor` and `status`."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import urlencode
 
-from kubernetes import client
-
-from smart_router.errors import InputError
 from smart_router_operator.api import names
 from smart_router_operator.kube import workloads
-from smart_router_operator.kube.kubeconfig import (
-    REQUEST_SECONDS,
-    Cluster,
-    api_message,
-    user_cluster,
-)
-from smart_router_operator.kube.requests import Kind
+from smart_router_operator.kube.client import ApiError, Cluster, user_cluster
+from smart_router_operator.kube.requests import Json, Kind
 from smart_router_operator.kube.workloads import RefusedWorkload
-
-Object = dict[str, Any]
 
 _OUR_PODS = "app.kubernetes.io/name=smart-router,app.kubernetes.io/component in (operator,store)"
 
@@ -29,13 +16,13 @@ _OUR_PODS = "app.kubernetes.io/name=smart-router,app.kubernetes.io/component in 
 class ClusterState:
     app: str
     namespace: str
-    pods: list[Object] = field(default_factory=list)
-    holdout: Object | None = None
-    generations: list[Object] = field(default_factory=list)
-    claims: list[Object] = field(default_factory=list)  # of the namespace
+    pods: list[Json] = field(default_factory=list)
+    holdout: Json | None = None
+    generations: list[Json] = field(default_factory=list)
+    claims: list[Json] = field(default_factory=list)  # of the namespace
     # The operator's and the store's, in any namespace. None: this user may not list them.
-    our_pods: list[Object] | None = None
-    our_claims: list[Object] = field(default_factory=list)
+    our_pods: list[Json] | None = None
+    our_claims: list[Json] = field(default_factory=list)
     refused: list[RefusedWorkload] = field(default_factory=list)
     why_operator_unready: str | None = None  # in its own words
 
@@ -43,17 +30,16 @@ class ClusterState:
 def fetch_state(app: str, namespace: str | None) -> ClusterState:
     names.check_app_name(app)
     with user_cluster(namespace) as cluster:
-        core, here = client.CoreV1Api(cluster.api), cluster.namespace
-        holdouts, generations = (_ours(cluster, kind) for kind in ("holdouts", "routergenerations"))
-        selector = f"{names.APP_LABEL}={app}"
-        our_pods, our_claims = _installation(core)
+        here = cluster.namespace
+        holdouts, generations = cluster.all(Kind.HOLDOUT, here), cluster.all(Kind.GENERATION, here)
+        our_pods, our_claims = _installation(cluster)
         return ClusterState(
             app=app,
             namespace=here,
-            pods=_items(core.list_namespaced_pod, here, label_selector=selector),
+            pods=cluster.all(Kind.POD, here, labelSelector=f"{names.APP_LABEL}={app}"),
             holdout=next((each for each in holdouts if each["metadata"]["name"] == app), None),
             generations=[each for each in generations if each["spec"]["app"] == app],
-            claims=_items(core.list_namespaced_persistent_volume_claim, here),
+            claims=cluster.all(Kind.CLAIM, here),
             our_pods=our_pods,
             our_claims=our_claims,
             refused=_refused_workloads(cluster, app),
@@ -61,34 +47,12 @@ def fetch_state(app: str, namespace: str | None) -> ClusterState:
         )
 
 
-def _items(listing: Callable[..., Any], *path: str, **query: str) -> list[Object]:
-    found = listing(*path, **query, _request_timeout=REQUEST_SECONDS)
-    as_json: Callable[[Any], Object] = client.ApiClient().sanitize_for_serialization
-    return list(as_json(found)["items"])
-
-
-def _ours(cluster: Cluster, plural: str) -> list[Object]:
-    listing = client.CustomObjectsApi(cluster.api).list_namespaced_custom_object
+def _installation(cluster: Cluster) -> tuple[list[Json] | None, list[Json]]:
     try:
-        return _items(listing, names.GROUP, names.VERSION, cluster.namespace, plural)
-    except client.ApiException as error:
-        if error.status != 404:
-            raise
-        raise InputError(
-            f"the cluster at {cluster.api.configuration.host} has no {plural}.{names.GROUP}: "
-            "install the chart, or check `kubectl config current-context`"
-        ) from error
-
-
-def _installation(core: client.CoreV1Api) -> tuple[list[Object] | None, list[Object]]:
-    try:
-        pods = _items(core.list_pod_for_all_namespaces, label_selector=_OUR_PODS)
-        return pods, [
-            claim
-            for namespace in sorted({pod["metadata"]["namespace"] for pod in pods})
-            for claim in _items(core.list_namespaced_persistent_volume_claim, namespace)
-        ]
-    except client.ApiException as error:
+        pods = cluster.all(Kind.POD, None, labelSelector=_OUR_PODS)
+        namespaces = sorted({pod["metadata"]["namespace"] for pod in pods})
+        return pods, [claim for each in namespaces for claim in cluster.all(Kind.CLAIM, each)]
+    except ApiError as error:
         if error.status != 403:
             raise
         return None, []
@@ -97,38 +61,33 @@ def _installation(core: client.CoreV1Api) -> tuple[list[Object] | None, list[Obj
 def _refused_workloads(cluster: Cluster, app: str) -> list[RefusedWorkload]:
     """From the Events themselves, since the operator may be down or the app have no Holdout."""
     found = []
-    with suppress(client.ApiException):  # without the right, the Holdout's condition must do
-        query = urlencode({"fieldSelector": workloads.REFUSAL_EVENTS})
-        events = cluster.send("GET", f"{Kind.EVENT.path(cluster.namespace)}?{query}")["items"]
+    with suppress(ApiError):  # without the rights, the Holdout's condition must do
+        events = cluster.all(Kind.EVENT, cluster.namespace, fieldSelector=workloads.REFUSAL_EVENTS)
         in_order = sorted(events, key=workloads.happened_at)
         for address, event in {workloads.workload_of(each): each for each in in_order}.items():
-            with suppress(client.ApiException):  # such as a workload that is gone
-                workload = address and cluster.send("GET", address[0].path(*address[1:]))
-                found.append(workloads.refusal(event, workload) if workload else None)
+            if address and (workload := cluster.get(*address)):
+                found.append(workloads.refusal(event, workload))
     return [each for each in found if each and each.app == app]
 
 
-def is_ready(pod: Object) -> bool:
+def is_ready(pod: Json) -> bool:
     conditions = pod.get("status", {}).get("conditions", [])
     return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
 
 
-def part_of(pod: Object) -> str:
+def part_of(pod: Json) -> str:
     """`operator` or `store`"""
     return str(pod["metadata"]["labels"]["app.kubernetes.io/component"])
 
 
-def _ask_operator(cluster: Cluster, our_pods: list[Object]) -> str | None:
+def _ask_operator(cluster: Cluster, our_pods: list[Json]) -> str | None:
     operators = [pod for pod in our_pods if part_of(pod) == "operator"]
     running = [pod["metadata"] for pod in operators if pod["status"].get("phase") == "Running"]
-    if not running or any(map(is_ready, operators)):
-        return None
-    pod = Kind.POD.path(running[0]["namespace"], f"{running[0]['name']}:{names.METRICS_PORT}")
-    try:
-        cluster.send("GET", f"{pod}/proxy/readyz")
-    except client.ApiException as error:
-        said = api_message(error.body)
-        return said.removeprefix(names.NOT_READY) if said.startswith(names.NOT_READY) else None
-    except ValueError:  # it has just become ready, and says so in plain text
-        pass
+    if running and not any(map(is_ready, operators)):
+        pod = Kind.POD.path(running[0]["namespace"], f"{running[0]['name']}:{names.METRICS_PORT}")
+        try:
+            cluster.send("GET", f"{pod}/proxy/readyz")
+        except ApiError as error:
+            if str(error).startswith(names.NOT_READY):
+                return str(error).removeprefix(names.NOT_READY)
     return None

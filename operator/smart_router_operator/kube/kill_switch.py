@@ -7,16 +7,13 @@ rollout, and touches each pod so that the kubelet refreshes its copy at once.
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlencode
-
-from kubernetes import client
 
 from smart_router.errors import InputError
 from smart_router.protocol import Mode
 from smart_router.storage.rollout import ROLLOUT_KEY
 from smart_router_operator.api import names
-from smart_router_operator.kube.kubeconfig import Cluster
-from smart_router_operator.kube.requests import Json, Kind
+from smart_router_operator.kube.client import Cluster, NoSuchObjectError
+from smart_router_operator.kube.requests import Json, Kind, WriteRequest
 
 _SECOND_TOUCH_SECONDS = 1  # a kubelet may hear of the pod's change before the ConfigMap's
 _PARALLEL_PODS = 8
@@ -32,9 +29,8 @@ def disable(cluster: Cluster, app: str) -> int:
     version = _switch_rollout_off(cluster, app)
     if version is None:
         return 0
-    selector = urlencode({"labelSelector": f"{names.APP_LABEL}={app}"})
-    listed = cluster.send("GET", f"{Kind.POD.path(cluster.namespace)}?{selector}")
-    pods = [pod["metadata"]["name"] for pod in listed["items"]]
+    listed = cluster.all(Kind.POD, cluster.namespace, labelSelector=f"{names.APP_LABEL}={app}")
+    pods = [pod["metadata"]["name"] for pod in listed]
 
     def touch_all(value: str) -> int:
         notes = {names.ROLLOUT_ANNOTATION: value}
@@ -48,26 +44,21 @@ def disable(cluster: Cluster, app: str) -> int:
 
 def _switch_rollout_off(cluster: Cluster, app: str) -> str | None:
     """Returns the ConfigMap's new version. Without a ConfigMap, sidecars are off already."""
-    path = Kind.CONFIG_MAP.path(cluster.namespace, names.rollout_name(app))
-    found = _unless_gone(cluster, "GET", path)
+    name = names.rollout_name(app)
+    found = cluster.get(Kind.CONFIG_MAP, cluster.namespace, name)
     if found is None:
         return None
-    # As plain JSON, which keeps the keys of a newer operator.
+    # As plain JSON, so that nothing but the mode changes.
     rollout = json.loads(found["data"][ROLLOUT_KEY])
     rollout["split"] = rollout.get("split", {}) | {"mode": Mode.DISABLED}
     patch = {"data": {ROLLOUT_KEY: json.dumps(rollout, indent=2, ensure_ascii=False)}}
-    return str(cluster.send("PATCH", path, patch)["metadata"]["resourceVersion"])
+    written = cluster.write(cluster.namespace, WriteRequest("patch", Kind.CONFIG_MAP, name, patch))
+    return str(written["metadata"]["resourceVersion"])
 
 
 def _annotate(cluster: Cluster, kind: Kind, name: str, notes: Json) -> bool:
-    patch = {"metadata": {"annotations": notes}}
-    return _unless_gone(cluster, "PATCH", kind.path(cluster.namespace, name), patch) is not None
-
-
-def _unless_gone(cluster: Cluster, method: str, path: str, body: Json | None = None) -> Json | None:
+    patch = WriteRequest("patch", kind, name, {"metadata": {"annotations": notes}})
     try:
-        return cluster.send(method, path, body)
-    except client.ApiException as error:
-        if error.status != 404:
-            raise
-        return None
+        return bool(cluster.write(cluster.namespace, patch))
+    except NoSuchObjectError:
+        return False

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from smart_router_operator.kube.api_client import ApiError, OperatorApi
+from smart_router_operator.kube.client import ApiError, AsyncCluster
 from smart_router_operator.kube.requests import Json, Kind, WriteRequest
 
 RENEW_SECONDS = 2
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 class Lease:
     def __init__(
         self,
-        api: OperatorApi,
+        api: AsyncCluster,
         namespace: str,
         name: str,
         identity: str,
@@ -64,8 +64,6 @@ class Lease:
         holder = found["spec"].get("holderIdentity") if found else None
         if found and holder and holder != self._identity and not self._has_run_out(found):
             return False
-        if holder != self._identity and await self._leaseless_operator_runs():
-            return False
         await self._write(found, holder=self._identity)
         return True
 
@@ -74,18 +72,6 @@ class Lease:
         if version != self._last_change[0]:
             self._last_change = version, self._clock()
         return self._clock() - self._last_change[1] >= _DURATION_SECONDS
-
-    async def _leaseless_operator_runs(self) -> bool:
-        """The first release reconciles without a Lease, and runs beside us during an upgrade."""
-        release = self._name.removesuffix("-operator")
-        labels = f"app.kubernetes.io/instance={release},app.kubernetes.io/component=operator"
-        pods = [it async for it in self._api.each(Kind.POD, self._namespace, labelSelector=labels)]
-        return any(
-            pod["status"].get("phase") == "Running"
-            and not _past_its_grace(pod)
-            and "--lease" not in str([each.get("args") for each in pod["spec"]["containers"]])
-            for pod in pods
-        )
 
     async def _write(self, found: Json | None, holder: str) -> None:
         spec = {
@@ -97,9 +83,3 @@ class Lease:
         body = Kind.LEASE.header() | {"metadata": metadata, "spec": spec}
         request = WriteRequest("replace" if found else "create", Kind.LEASE, self._name, body)
         await self._api.write(self._namespace, request)
-
-
-def _past_its_grace(pod: Json) -> bool:
-    """A pod that is being deleted may work until then. On a lost node, it stays listed after."""
-    end = pod["metadata"].get("deletionTimestamp")
-    return bool(end) and datetime.fromisoformat(end) < datetime.now(UTC)

@@ -1,8 +1,8 @@
-"""The kinds of object that the operator reads and writes, and a write to one, as data."""
+"""The kinds of object that we read and write, and a write to one, as data."""
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from smart_router_operator.api import names
 
@@ -16,6 +16,8 @@ class Kind(Enum):
     JOB = "batch/v1", "Job"
     CRON_JOB = "batch/v1", "CronJob"
     POD = "v1", "Pod"
+    SECRET = "v1", "Secret"
+    CLAIM = "v1", "PersistentVolumeClaim"
     EVENT = "v1", "Event"
     NAMESPACE = "v1", "Namespace"
     LIMIT_RANGE = "v1", "LimitRange"
@@ -24,6 +26,7 @@ class Kind(Enum):
     STATEFUL_SET = "apps/v1", "StatefulSet"
     DAEMON_SET = "apps/v1", "DaemonSet"
     LEASE = "coordination.k8s.io/v1", "Lease"
+    TOKEN_REVIEW = "authentication.k8s.io/v1", "TokenReview"
     RULES_REVIEW = "authorization.k8s.io/v1", "SelfSubjectRulesReview"
     ACCESS_REVIEW = "authorization.k8s.io/v1", "SelfSubjectAccessReview"
 
@@ -45,6 +48,11 @@ class WriteRequest:
     kind: Kind
     name: str
     body: Any
+
+    @classmethod
+    def review(cls, kind: Kind, spec: Json) -> Self:
+        """A question to the API server, which answers in the `status` and stores nothing."""
+        return cls("create", kind, "", kind.header() | {"spec": spec})
 
     @property
     def target(self) -> tuple[Kind, str]:

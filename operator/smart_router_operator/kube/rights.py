@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from smart_router_operator.api import names
-from smart_router_operator.kube.api_client import ApiError, OperatorApi
+from smart_router_operator.kube.client import ApiError, AsyncCluster
 from smart_router_operator.kube.requests import Json, Kind, WriteRequest
 
 # In each namespace that it watches. The chart grants exactly these.
@@ -25,7 +25,7 @@ RIGHTS = {
 }
 
 
-async def is_deleted(api: OperatorApi, namespace: str) -> bool:
+async def is_deleted(api: AsyncCluster, namespace: str) -> bool:
     """A namespace takes our Role with it, as soon as its deletion begins."""
     try:
         found = await api.get(Kind.NAMESPACE, "", namespace)
@@ -36,7 +36,7 @@ async def is_deleted(api: OperatorApi, namespace: str) -> bool:
     return found is None or "deletionTimestamp" in found["metadata"]
 
 
-async def missing_rights(api: OperatorApi, scopes: Sequence[str | None]) -> list[str]:
+async def missing_rights(api: AsyncCluster, scopes: Sequence[str | None]) -> list[str]:
     """Such as "delete pods in shop". The scope None is the whole cluster."""
     missing = []
     for namespace in (each or "" for each in scopes):
@@ -62,13 +62,12 @@ def _grants(rule: Json, group: str, resource: str, verb: str) -> bool:
     return matches and not rule.get("resourceNames")
 
 
-async def _allowed(api: OperatorApi, namespace: str, group: str, resource: str, verb: str) -> bool:
+async def _allowed(api: AsyncCluster, namespace: str, group: str, resource: str, verb: str) -> bool:
     plural, _, part = resource.partition("/")
     about = {"namespace": namespace, "group": group, "resource": plural, "subresource": part}
     review = await _review(api, Kind.ACCESS_REVIEW, {"resourceAttributes": about | {"verb": verb}})
     return bool(review["allowed"])
 
 
-async def _review(api: OperatorApi, kind: Kind, spec: Json) -> Json:
-    answer = await api.write("", WriteRequest("create", kind, "", kind.header() | {"spec": spec}))
-    return dict(answer["status"])
+async def _review(api: AsyncCluster, kind: Kind, spec: Json) -> Json:
+    return dict((await api.write("", WriteRequest.review(kind, spec)))["status"])

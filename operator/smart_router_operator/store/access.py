@@ -3,7 +3,6 @@
 import re
 import time
 
-from kubernetes import client
 from pydantic import ValidationError
 
 from smart_router.errors import InputError, SmartRouterError, first_problem
@@ -12,12 +11,8 @@ from smart_router.storage.builtin import TOKEN_HEADER, BuiltinStore
 from smart_router.storage.rollout import ROLLOUT_KEY, Rollout
 from smart_router.storage.store import JOB_AUDIENCE, Store, StoreError
 from smart_router_operator.api.names import rollout_name
-from smart_router_operator.kube.kubeconfig import (
-    REQUEST_SECONDS,
-    Cluster,
-    api_message,
-    user_cluster,
-)
+from smart_router_operator.kube.client import ApiError, Cluster, api_error, user_cluster
+from smart_router_operator.kube.requests import Kind
 
 _SERVICE_URL = re.compile(
     r"https://(?P<name>[\w-]+)\.(?P<namespace>[\w-]+)\.svc[\w.-]*(:(?P<port>\d+))?/?"
@@ -32,7 +27,7 @@ def open_cluster_store(app: str, namespace: str | None = None) -> Store:
 
 def connect(app: str, namespace: str | None = None) -> tuple[Rollout, Store]:
     with user_cluster(namespace) as cluster:
-        rollout = read_rollout(cluster, app)
+        rollout = _read_rollout(cluster, app)
     if rollout.store is None:
         raise SmartRouterError(f"the operator has given {app} no store")
     if rollout.store.url.startswith("gs://"):
@@ -44,32 +39,25 @@ def connect(app: str, namespace: str | None = None) -> tuple[Rollout, Store]:
     return rollout, _ProxiedStore(cluster, service["namespace"], target)
 
 
-def read_rollout(cluster: Cluster, app: str) -> Rollout:
+def _read_rollout(cluster: Cluster, app: str) -> Rollout:
     name = rollout_name(app)
-    try:
-        found = client.CoreV1Api(cluster.api).read_namespaced_config_map(
-            name, cluster.namespace, _request_timeout=REQUEST_SECONDS
-        )
-        rollout = Rollout.model_validate_json((found.data or {}).get(ROLLOUT_KEY, ""))
-    except client.ApiException as error:
-        if error.status != 404:
-            raise
+    if (found := cluster.get(Kind.CONFIG_MAP, cluster.namespace, name)) is None:
         raise InputError(
             f"the operator knows no app {app!r} in the namespace {cluster.namespace}: "
             "apply its RouterGeneration or Holdout first, or give --namespace"
-        ) from error
+        )
+    try:
+        return Rollout.model_validate_json(found.get("data", {}).get(ROLLOUT_KEY, ""))
     except ValidationError as error:
         raise SmartRouterError(f"the ConfigMap {name}: {first_problem(error)}") from error
-    return rollout
 
 
 class _ProxiedStore(BuiltinStore):
     """The built-in store, behind the API server's proxy to its Service."""
 
     def __init__(self, cluster: Cluster, namespace: str, target: str) -> None:
-        host = cluster.api.configuration.host.rstrip("/")
-        url = f"{host}/api/v1/namespaces/{namespace}/services/{target}/proxy"
-        super().__init__(cluster.api.rest_client.pool_manager, url, self._credentials)
+        url = f"{cluster.host}/api/v1/namespaces/{namespace}/services/{target}/proxy"
+        super().__init__(cluster.pool, url, self._credentials)
         self._cluster = cluster
         self._token = ""
         self._renew_at = 0.0
@@ -78,29 +66,25 @@ class _ProxiedStore(BuiltinStore):
         if time.time() >= self._renew_at:
             self._token = self._request_token()
             self._renew_at = time.time() + _TOKEN_SECONDS / 2
-        users = self._cluster.api.configuration.auth_settings().values()
-        return {TOKEN_HEADER: self._token} | {each["key"]: each["value"] for each in users}
+        return {TOKEN_HEADER: self._token} | self._cluster.credentials()
 
     def _request_token(self) -> str:
-        spec = client.V1TokenRequestSpec(
-            audiences=[JOB_AUDIENCE], expiration_seconds=_TOKEN_SECONDS
-        )
-        request = client.AuthenticationV1TokenRequest(spec=spec)
+        namespace = self._cluster.namespace
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{_ACCOUNT}/token"
+        spec = {"audiences": [JOB_AUDIENCE], "expirationSeconds": _TOKEN_SECONDS}
         try:
-            granted = client.CoreV1Api(self._cluster.api).create_namespaced_service_account_token(
-                _ACCOUNT, self._cluster.namespace, request, _request_timeout=REQUEST_SECONDS
-            )
-        except client.ApiException as error:
+            return str(self._cluster.send("POST", path, {"spec": spec})["status"]["token"])
+        except ApiError as error:
             raise StoreError(
                 "reaching the store needs the right to create serviceaccounts/token in "
-                f"{self._cluster.namespace}, as in the `edit` role: {api_message(error.body)}"
+                f"{namespace}, as in the `edit` role: {error}"
             ) from error
-        return str(granted.status and granted.status.token)
 
     def foreign_refusal(self, status: int, text: str) -> StoreError:
+        said = api_error(status, text)
         if status == 403:
             return StoreError(
                 "you may not reach the store's Service: ask for a place in the chart's "
-                f"`store.users`. {api_message(text)}"
+                f"`store.users`. {said}"
             )
-        return StoreError(f"the API server cannot reach the store ({status}): {api_message(text)}")
+        return StoreError(f"the API server cannot reach the store ({status}): {said}")

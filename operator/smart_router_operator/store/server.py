@@ -11,7 +11,7 @@ from aiohttp import web
 
 from smart_router.storage.directory import DirectoryStore
 from smart_router_operator.kube.certificate import Certificate
-from smart_router_operator.store.kubernetes_api import ApiLink, ApiServer
+from smart_router_operator.kube.client import AsyncCluster, Cluster
 from smart_router_operator.store.routes import build_app
 from smart_router_operator.store.space import NamespaceQuota, Space
 from smart_router_operator.store.sweeper import Sweeper
@@ -25,7 +25,7 @@ class StoreSettings:
     root: Path
     cert_file: Path
     key_file: Path
-    api: ApiServer
+    cluster: Cluster
     host: str | None  # None is every interface, IPv4 and IPv6
     port: int
     namespaces: frozenset[str] = frozenset()
@@ -41,8 +41,7 @@ async def serving(settings: StoreSettings) -> AsyncIterator[int]:
     certificate = Certificate(settings.cert_file, settings.key_file)
     DirectoryStore(settings.root).take_over()
     async with AsyncExitStack() as stack:
-        api, space = ApiLink(settings.api), Space(settings.root, settings.quota)
-        stack.push_async_callback(api.close)
+        api, space = AsyncCluster(settings.cluster), Space(settings.root, settings.quota)
         sweeper = Sweeper(settings.root, api, space, settings.deleted_namespace_days)
         stack.callback(asyncio.create_task(sweeper.run(settings.sweep_seconds)).cancel)
         runner = web.AppRunner(

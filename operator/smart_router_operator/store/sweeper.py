@@ -14,7 +14,8 @@ from pathlib import Path
 
 from smart_router.storage.directory import DirectoryStore
 from smart_router.storage.store import Keys, StoreError
-from smart_router_operator.store.kubernetes_api import ApiLink
+from smart_router_operator.kube.client import ApiError, AsyncCluster
+from smart_router_operator.kube.requests import Kind
 from smart_router_operator.store.space import Space
 
 _MARKERS = ".deleted"
@@ -24,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 class Sweeper:
-    def __init__(self, root: Path, api: ApiLink, space: Space, default_days: float) -> None:
+    def __init__(self, root: Path, api: AsyncCluster, space: Space, default_days: float) -> None:
         self._root = root
         self._api = api
         self._space = space
@@ -41,7 +42,7 @@ class Sweeper:
         marker = self._root / _MARKERS / namespace
         try:
             await self._space.recount(namespace)
-            if await self._api.request("GET", f"/api/v1/namespaces/{namespace}") is not None:
+            if await self._api.get(Kind.NAMESPACE, "", namespace) is not None:
                 marker.unlink(missing_ok=True)
             elif marker.exists():
                 await asyncio.to_thread(self._remove_expired, namespace, marker)
@@ -50,7 +51,7 @@ class Sweeper:
                 marker.parent.mkdir(exist_ok=True)
                 marker.touch()
                 _log.info("the namespace %s is gone; its retention period starts now", namespace)
-        except (StoreError, OSError) as error:
+        except (ApiError, StoreError, OSError) as error:
             _log.warning("cannot sweep the namespace %s: %s", namespace, error)
 
     def _remove_expired(self, namespace: str, marker: Path) -> None:

@@ -3,23 +3,26 @@
 import hashlib
 import time
 from collections.abc import Callable
-from typing import Any
 
 from cachetools import TTLCache
 
-from smart_router.storage.store import JOB_AUDIENCE, SIDECAR_AUDIENCE
-from smart_router_operator.store.kubernetes_api import ApiLink, ApiUnansweredError
+from smart_router.storage.store import JOB_AUDIENCE, SIDECAR_AUDIENCE, StoreError
+from smart_router_operator.kube.client import ApiError, AsyncCluster
+from smart_router_operator.kube.requests import Json, Kind, WriteRequest
 from smart_router_operator.store.policy import Caller
 
-_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
 _AUDIENCES = [SIDECAR_AUDIENCE, JOB_AUDIENCE]
 
 _CACHE_SECONDS = 60  # how long a token outlives its expiry, or its pod
 _MAX_CACHED = 10_000
 
 
+class ApiUnansweredError(StoreError):
+    """The API server failed, or would not say."""
+
+
 class TokenReviewer:
-    def __init__(self, api: ApiLink, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, api: AsyncCluster, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
         self._known: TTLCache[bytes, Caller] = TTLCache(_MAX_CACHED, _CACHE_SECONDS, clock)
 
@@ -33,20 +36,15 @@ class TokenReviewer:
             self._known[digest] = caller
         return caller
 
-    async def _review(self, token: str) -> dict[str, Any]:
-        review = {
-            "apiVersion": "authentication.k8s.io/v1",
-            "kind": "TokenReview",
-            "spec": {"token": token, "audiences": _AUDIENCES},
-        }
+    async def _review(self, token: str) -> Json:
+        review = WriteRequest.review(Kind.TOKEN_REVIEW, {"token": token, "audiences": _AUDIENCES})
         try:
-            answer = await self._api.request("POST", _REVIEWS, review)
-        except ApiUnansweredError as error:
+            return dict((await self._api.write("", review)).get("status") or {})
+        except ApiError as error:
             raise ApiUnansweredError(f"the store cannot check tokens just now: {error}") from error
-        return dict((answer or {}).get("status") or {})
 
 
-def _caller_of(status: dict[str, Any]) -> Caller | None:
+def _caller_of(status: Json) -> Caller | None:
     # An authenticator that knows nothing of audiences accepts a token and names none.
     audiences = set(status.get("audiences") or []).intersection(_AUDIENCES)
     if not status.get("authenticated") or not audiences:

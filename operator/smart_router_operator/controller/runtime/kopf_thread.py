@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import kopf
 
-from smart_router_operator.kube.api_client import PAGE, login
+from smart_router_operator.kube.client import PAGE, own_cluster
 from smart_router_operator.kube.requests import Json, Kind
 from smart_router_operator.kube.workloads import REFUSAL_EVENTS
 
@@ -61,9 +61,7 @@ async def _operator(
             settings.watching.label_selectors[resource] = selector
     settings.watching.field_selectors[Kind.EVENT.api_version, Kind.EVENT.plural] = REFUSAL_EVENTS
 
-    @kopf.on.login(registry=registry)
-    async def _login(**_: Any) -> kopf.ConnectionInfo:
-        return login()
+    kopf.on.login(registry=registry)(_login)
 
     async def until_stopped() -> None:
         # kopf would wait for the flag in an executor's thread, which holds up the process's exit.
@@ -86,6 +84,21 @@ async def _operator(
     for task in ended:
         if not task.cancelled():
             task.result()  # raises what made kopf give up
+
+
+async def _login(**unused: Any) -> kopf.ConnectionInfo:
+    """kopf calls this again when its token has expired."""
+    cluster = own_cluster()
+    scheme, _, token = next(iter(cluster.credentials().values()), "").partition(" ")
+    return kopf.ConnectionInfo(
+        server=cluster.host,
+        ca_path=cluster.settings.ssl_ca_cert,
+        insecure=not cluster.settings.verify_ssl,
+        certificate_path=cluster.settings.cert_file,
+        private_key_path=cluster.settings.key_file,
+        scheme=scheme or None,
+        token=token or None,
+    )
 
 
 async def _shut_down(roots: Collection[asyncio.Task[Any]]) -> None:

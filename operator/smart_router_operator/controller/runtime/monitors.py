@@ -14,7 +14,7 @@ import aiohttp
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.controller.state import App, AppKey, StoreFault
 from smart_router_operator.kube import workloads
-from smart_router_operator.kube.api_client import ApiError, OperatorApi
+from smart_router_operator.kube.client import ApiError, AsyncCluster
 from smart_router_operator.kube.requests import Json
 from smart_router_operator.kube.workloads import RefusedWorkload
 
@@ -43,7 +43,7 @@ class RefusalMonitor:
 
     def __init__(
         self,
-        api: OperatorApi,
+        api: AsyncCluster,
         observations: Observations,
         changed: Callable[[Iterable[AppKey]], None],
     ) -> None:
@@ -104,8 +104,7 @@ async def _is_full(store: StoreAddress) -> bool:
     tls = ssl.create_default_context(cadata=store.ca)
     async with aiohttp.ClientSession(timeout=_PROBE_TIMEOUT, raise_for_status=True) as http:
         answer = await http.get(f"{store.url.rstrip('/')}/healthz", ssl=tls)
-        # The first release answers in plain text.
-        return answer.content_type == "application/json" and bool((await answer.json()).get("full"))
+        return bool((await answer.json()).get("full"))
 
 
 def log_failure(doing: str, error: ApiError) -> None:

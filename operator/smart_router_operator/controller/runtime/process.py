@@ -26,8 +26,8 @@ from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
 from smart_router_operator.controller.runtime.workers import AppWorkers
 from smart_router_operator.controller.state import AppKey, Installation
-from smart_router_operator.kube.api_client import ApiError, OperatorApi
 from smart_router_operator.kube.certificate import Certificate
+from smart_router_operator.kube.client import ApiError, AsyncCluster, own_cluster
 from smart_router_operator.kube.lease import RENEW_SECONDS, Lease
 from smart_router_operator.kube.rights import missing_rights
 
@@ -56,8 +56,8 @@ class _Operator:
         self._settings, self._stack = settings, stack
         self._installation = _with_store_ca(settings)
         self._certificate = Certificate(settings.tls_dir / "tls.crt", settings.tls_dir / "tls.key")
-        self._metrics, self._cache, self._api = OperatorMetrics(), ClusterCache(), OperatorApi()
-        stack.push_async_callback(self._api.close)
+        self._metrics, self._cache = OperatorMetrics(), ClusterCache()
+        self._api = AsyncCluster(own_cluster())
         identity = socket.gethostname()  # the pod's name
         self._lease = Lease(self._api, *settings.lease, identity) if settings.lease else None
         self._observed, self._store = monitors.Observations(), monitors.StoreMonitor()

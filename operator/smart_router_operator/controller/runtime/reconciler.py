@@ -19,7 +19,7 @@ from smart_router_operator.controller.runtime.monitors import Observations
 from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.state import App, AppKey, Installation, Job
 from smart_router_operator.controller.writes import Event, Write
-from smart_router_operator.kube.api_client import ApiError, OperatorApi
+from smart_router_operator.kube.client import ApiError, AsyncCluster
 from smart_router_operator.kube.requests import Kind
 
 _WAITING_SECONDS = 5  # no event comes when a Job's pod gets stuck, or a pod's grace runs out
@@ -39,7 +39,7 @@ class _Pass:
 
 @dataclass(frozen=True)
 class Reconciler:
-    api: OperatorApi
+    api: AsyncCluster
     cache: ClusterCache
     sidecars: StatusPoller
     metrics: OperatorMetrics

@@ -19,7 +19,7 @@ from smart_router_operator.controller.runtime.cache import (
     version_of,
 )
 from smart_router_operator.controller.state import AppKey
-from smart_router_operator.kube.api_client import OperatorApi
+from smart_router_operator.kube.client import AsyncCluster
 from smart_router_operator.kube.requests import Json, Kind
 from smart_router_operator.kube.rights import is_deleted
 
@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 class Watches:
     def __init__(
         self,
-        api: OperatorApi,
+        api: AsyncCluster,
         cache: ClusterCache,
         namespaces: Sequence[str],
         changed: Callable[[Iterable[AppKey]], None],
