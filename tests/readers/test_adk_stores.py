@@ -20,7 +20,8 @@ from smart_router.errors import InputError
 from smart_router.session.key import owner_of
 from smart_router.storage.store import Keys
 from smart_router_operator.api.orders import HistorySource, Mounted
-from smart_router_operator.history.readers import database, read_history
+from smart_router_operator.history.readers import read_history
+from smart_router_operator.history.readers.adk import database
 from smart_router_operator.history.sources import load_history
 from tests.readers.exports import counted, told
 from tests.readers.shop import TOLD, ScriptedModel, adk_traffic

@@ -7,8 +7,9 @@ import tracemalloc
 import pytest
 
 from smart_router.errors import InputError
-from smart_router_operator.history.readers import documents, read_catalog, read_history, streams
-from smart_router_operator.history.readers.documents import Documents
+from smart_router_operator.history.readers import read_catalog, read_history
+from smart_router_operator.history.readers.files import documents, streams
+from smart_router_operator.history.readers.files.documents import Documents
 from tests.readers.exports import as_jaeger, as_langfuse, as_otlp, exported, spans_of
 
 EXPORTS = {
@@ -50,9 +51,11 @@ def test_an_error_deep_in_a_large_document_has_its_line(monkeypatch):
 
 
 def test_a_catalogue_past_the_limit_is_refused_before_the_rest_is_read(saved, monkeypatch):
-    monkeypatch.setattr("smart_router_operator.history.readers.declarations.MAX_CATALOG_TOOLS", 10)
     monkeypatch.setattr(
-        "smart_router_operator.history.readers.catalog_files.MAX_REQUEST_BYTES", 999
+        "smart_router_operator.history.readers.tools.declarations.MAX_CATALOG_TOOLS", 10
+    )
+    monkeypatch.setattr(
+        "smart_router_operator.history.readers.tools.catalog_files.MAX_REQUEST_BYTES", 999
     )
     path = saved([{"name": f"t{n}", "description": "x" * 900} for n in range(20_000)])
     tracemalloc.start()

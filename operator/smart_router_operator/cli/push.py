@@ -27,8 +27,8 @@ def command(
     """
     from datetime import UTC, datetime
 
+    from smart_router_operator.history.readers.files.locations import shown
     from smart_router_operator.history.readers.history import History
-    from smart_router_operator.history.readers.locations import shown
     from smart_router_operator.store.access import connect
     from smart_router_operator.store.transfer import push
 

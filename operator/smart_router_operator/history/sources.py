@@ -13,8 +13,8 @@ from smart_router.storage.history import bulk_loading, day_prefix, decode
 from smart_router.storage.store import Keys, Store
 from smart_router_operator.api.orders import HistorySource, Mounted
 from smart_router_operator.history.readers.catalog import union
+from smart_router_operator.history.readers.files.locations import is_database
 from smart_router_operator.history.readers.history import History
-from smart_router_operator.history.readers.locations import is_database
 
 __all__ = ["load_history", "logged_catalogs", "recorded_catalogs", "union"]
 

@@ -7,13 +7,7 @@ from typing import Any
 
 from smart_router.errors import InputError
 from smart_router.protocol import Tool
-from smart_router_operator.history.readers.catalog_files import catalog_values
-from smart_router_operator.history.readers.declarations import (
-    check_catalog_size,
-    declarations_in,
-    tool_of,
-)
-from smart_router_operator.history.readers.evalsets import is_eval_set
+from smart_router_operator.history.readers.adk.evalsets import is_eval_set
 from smart_router_operator.history.readers.fields import (
     Json,
     at,
@@ -21,9 +15,7 @@ from smart_router_operator.history.readers.fields import (
     has_list,
     object_in,
 )
-from smart_router_operator.history.readers.foreign import SQLITE, keys_of, look_of_row
-from smart_router_operator.history.readers.history import History
-from smart_router_operator.history.readers.locations import (
+from smart_router_operator.history.readers.files.locations import (
     Location,
     bigquery_table,
     is_database,
@@ -31,9 +23,17 @@ from smart_router_operator.history.readers.locations import (
     shown,
     split_options,
 )
-from smart_router_operator.history.readers.openapi import is_openapi, openapi_tools
+from smart_router_operator.history.readers.files.streams import OpenFile
+from smart_router_operator.history.readers.foreign import SQLITE, keys_of, look_of_row
+from smart_router_operator.history.readers.history import History
 from smart_router_operator.history.readers.records import is_log
-from smart_router_operator.history.readers.streams import OpenFile
+from smart_router_operator.history.readers.tools.catalog_files import catalog_values
+from smart_router_operator.history.readers.tools.declarations import (
+    check_catalog_size,
+    declarations_in,
+    tool_of,
+)
+from smart_router_operator.history.readers.tools.openapi import is_openapi, openapi_tools
 
 _NO_DECLARATIONS = "It holds no declarations: give it as --history"
 _USUAL_KEYS = {"name", "description", "parameters", "response", "type", "strict"}

@@ -21,8 +21,8 @@ from smart_router.protocol import (
 )
 from smart_router.storage.history import compact
 from smart_router_operator.history.readers import fields
+from smart_router_operator.history.readers.calls.messages import tokens_in
 from smart_router_operator.history.readers.fields import Json, without_nulls
-from smart_router_operator.history.readers.messages import tokens_in
 
 # Never pruned, so never history. The plugin knows the later ones by class; a log has only names.
 ADK_OWN_TOOLS = CONTROL_NAMES | {

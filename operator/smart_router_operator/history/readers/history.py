@@ -10,10 +10,9 @@ from smart_router.session.key import SessionKey
 from smart_router.storage.history import bulk_loading, compact, merge_parts
 from smart_router.storage.outcomes import attach_outcomes, is_late_outcome
 from smart_router_operator.api.orders import BigQueryTable
-from smart_router_operator.history.readers.documents import Documents
 from smart_router_operator.history.readers.fields import Json, at
-from smart_router_operator.history.readers.foreign import SQLITE, look_of
-from smart_router_operator.history.readers.locations import (
+from smart_router_operator.history.readers.files.documents import Documents
+from smart_router_operator.history.readers.files.locations import (
     Location,
     bigquery_table,
     is_database,
@@ -21,10 +20,11 @@ from smart_router_operator.history.readers.locations import (
     shown,
     split_options,
 )
+from smart_router_operator.history.readers.files.streams import OpenFile
+from smart_router_operator.history.readers.foreign import SQLITE, look_of
 from smart_router_operator.history.readers.native import clean_session
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.records import Records
-from smart_router_operator.history.readers.streams import OpenFile
 
 _SQLITE_URL = re.compile(r"sqlite(\+\w+)?:///([^?]*)")
 _COMPARED_CHARS = 200  # of an opening, which some logs cut there
@@ -68,7 +68,7 @@ class History:
                     self._read_file(file)
 
     def query(self, table: BigQueryTable) -> None:
-        from smart_router_operator.history.readers import bigquery
+        from smart_router_operator.history.readers.adk import bigquery
 
         if self._wants_tools:
             bigquery.query_tools(table, self.records.tools)
@@ -78,7 +78,7 @@ class History:
     def _read_database(self, source: str | OpenFile, label: str, app: str) -> None:
         if self._wants_tools:
             return  # it holds no declarations
-        from smart_router_operator.history.readers import database  # ADK is slow to import
+        from smart_router_operator.history.readers.adk import database  # ADK is slow to import
 
         apps: Counter[str] = Counter()
 

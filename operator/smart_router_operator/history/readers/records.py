@@ -9,13 +9,19 @@ from smart_router.dialects.base import MALFORMED
 from smart_router.errors import InputError
 from smart_router.protocol import Session, Tool
 from smart_router.storage.history import compact
-from smart_router_operator.history.readers import analytics
-from smart_router_operator.history.readers.adk import adk_sessions
-from smart_router_operator.history.readers.bodies import LoggedResponse, read_request
-from smart_router_operator.history.readers.calls import CallMaker, LoggedCall
-from smart_router_operator.history.readers.conversations import conversations
-from smart_router_operator.history.readers.declarations import LoggedTools
-from smart_router_operator.history.readers.evalsets import eval_sessions, is_eval_set
+from smart_router_operator.history.readers.adk import analytics
+from smart_router_operator.history.readers.adk.evalsets import eval_sessions, is_eval_set
+from smart_router_operator.history.readers.adk.sessions import adk_sessions
+from smart_router_operator.history.readers.calls.bodies import LoggedResponse, read_request
+from smart_router_operator.history.readers.calls.conversations import conversations
+from smart_router_operator.history.readers.calls.logged import CallMaker, LoggedCall
+from smart_router_operator.history.readers.calls.rows import (
+    are_messages,
+    call_of_row,
+    request_in,
+    row_id,
+)
+from smart_router_operator.history.readers.calls.turns import sessions_of_calls
 from smart_router_operator.history.readers.fields import (
     Json,
     as_text,
@@ -28,20 +34,13 @@ from smart_router_operator.history.readers.fields import (
 from smart_router_operator.history.readers.foreign import keys_of, look_of_row
 from smart_router_operator.history.readers.native import native_session, with_steps
 from smart_router_operator.history.readers.notes import Notes
-from smart_router_operator.history.readers.openapi import is_openapi
-from smart_router_operator.history.readers.requests import (
-    are_messages,
-    call_of_row,
-    request_in,
-    row_id,
-)
 from smart_router_operator.history.readers.scores import LoggedScore, Scores
 from smart_router_operator.history.readers.times import parse_time
-from smart_router_operator.history.readers.traces.exports import otel_spans
+from smart_router_operator.history.readers.tools.declarations import LoggedTools
+from smart_router_operator.history.readers.tools.openapi import is_openapi
 from smart_router_operator.history.readers.traces.platforms import platform_records
-from smart_router_operator.history.readers.traces.spans import LoggedSpan
+from smart_router_operator.history.readers.traces.spans import LoggedSpan, otel_spans
 from smart_router_operator.history.readers.traces.tree import Traces
-from smart_router_operator.history.readers.turns import sessions_of_calls
 
 # What APIs put around their records.
 _WRAPPERS = ("sessions", "data", "runs", "traces", "spans", "scores", "trace", "result")

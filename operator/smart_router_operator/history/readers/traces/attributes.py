@@ -11,12 +11,13 @@ from typing import Any, Literal
 
 from smart_router.dialects.base import MALFORMED
 from smart_router.dialects.shapes import objects
-from smart_router_operator.history.readers.bodies import (
+from smart_router_operator.history.readers.calls.bodies import (
     LoggedRequest,
     LoggedResponse,
     read_request,
     read_response,
 )
+from smart_router_operator.history.readers.calls.usage import counts_in, detail_of
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,
@@ -25,7 +26,6 @@ from smart_router_operator.history.readers.fields import (
     object_in,
 )
 from smart_router_operator.history.readers.notes import Notes
-from smart_router_operator.history.readers.traces.counts import counts_in, detail_of
 from smart_router_operator.history.readers.traces.spans import LoggedSpan
 
 SpanKind = Literal["model", "tool", "agent", "other"]

@@ -16,19 +16,19 @@ from smart_router.dialects.base import MALFORMED
 from smart_router.dialects.shapes import ToolCall
 from smart_router.errors import InputError
 from smart_router.session.key import owner_of
-from smart_router_operator.history.readers.bodies import (
+from smart_router_operator.history.readers.calls.bodies import (
     LoggedRequest,
     LoggedResponse,
     read_request,
 )
-from smart_router_operator.history.readers.calls import CallMaker, LoggedCall
+from smart_router_operator.history.readers.calls.logged import CallMaker, LoggedCall
+from smart_router_operator.history.readers.calls.messages import LoggedMessage
+from smart_router_operator.history.readers.calls.usage import detail_of
 from smart_router_operator.history.readers.fields import first_text, object_in
-from smart_router_operator.history.readers.messages import LoggedMessage
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.scores import LoggedScore, Scores
 from smart_router_operator.history.readers.times import parse_time
 from smart_router_operator.history.readers.traces import attributes
-from smart_router_operator.history.readers.traces.counts import detail_of
 from smart_router_operator.history.readers.traces.spans import LoggedSpan
 
 # LangGraph calls its model's step "agent", and ADK has a span for parallel calls together.

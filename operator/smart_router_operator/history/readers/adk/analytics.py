@@ -15,7 +15,7 @@ from smart_router.errors import InputError
 from smart_router.protocol import Session
 from smart_router.session.key import owner_of
 from smart_router.session.usage import usage_of
-from smart_router_operator.history.readers.adk import stamp_in
+from smart_router_operator.history.readers.adk.sessions import stamp_in
 from smart_router_operator.history.readers.events import EventKind, LoggedEvent, sessions_of
 from smart_router_operator.history.readers.fields import (
     MAX_TEXT_CHARS,

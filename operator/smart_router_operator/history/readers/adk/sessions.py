@@ -8,6 +8,11 @@ from smart_router.errors import InputError
 from smart_router.protocol import STAMP_KEY, Session
 from smart_router.session.key import owner_of
 from smart_router.session.usage import usage_of
+from smart_router_operator.history.readers.calls.messages import (
+    LoggedMessage,
+    as_written,
+    tokens_in,
+)
 from smart_router_operator.history.readers.events import EventKind, LoggedEvent, sessions_of
 from smart_router_operator.history.readers.fields import (
     Json,
@@ -18,7 +23,6 @@ from smart_router_operator.history.readers.fields import (
     field,
     object_in,
 )
-from smart_router_operator.history.readers.messages import LoggedMessage, as_written, tokens_in
 from smart_router_operator.history.readers.times import parse_time
 
 # After one of these, ADK does not go back to the model.

@@ -10,7 +10,7 @@ from bisect import bisect_right, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from smart_router_operator.history.readers.calls import LoggedCall, Said
+from smart_router_operator.history.readers.calls.logged import LoggedCall, Said
 from smart_router_operator.history.readers.notes import Notes
 
 Calls = list[LoggedCall]

@@ -16,9 +16,9 @@ from smart_router.errors import InputError, SmartRouterError
 from smart_router.protocol import Session
 from smart_router.storage.history import bulk_loading
 from smart_router_operator.api.orders import BigQueryTable
-from smart_router_operator.history.readers import analytics
-from smart_router_operator.history.readers.declarations import LoggedTools
+from smart_router_operator.history.readers.adk import analytics
 from smart_router_operator.history.readers.fields import MAX_TEXT_CHARS, at, decoded
+from smart_router_operator.history.readers.tools.declarations import LoggedTools
 
 # A table's name cannot be a parameter, so it is held to what cannot leave its backticks.
 _TABLE_NAME = re.compile(r"[\w.:-]+\.\w+\.[\w -]+")

@@ -5,8 +5,8 @@ from typing import Any
 
 from smart_router.errors import InputError
 from smart_router.protocol import Tool
-from smart_router_operator.history.readers.declarations import check_catalog_size, tool_of
 from smart_router_operator.history.readers.fields import Json, as_object
+from smart_router_operator.history.readers.tools.declarations import check_catalog_size, tool_of
 
 _METHODS = {"get", "put", "post", "delete", "patch", "head", "options", "trace"}
 

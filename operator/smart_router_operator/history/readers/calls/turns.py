@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from smart_router.protocol import Call, Session, short_hash
-from smart_router_operator.history.readers.calls import LoggedCall, Said
+from smart_router_operator.history.readers.calls.logged import LoggedCall, Said
 from smart_router_operator.history.readers.events import (
     ADK_OWN_TOOLS,
     EventKind,

@@ -7,7 +7,7 @@ from typing import Any
 from smart_router.dialects.shapes import text_of
 from smart_router.protocol import Session, short_hash
 from smart_router.session.key import owner_of
-from smart_router_operator.history.readers.adk import events_of
+from smart_router_operator.history.readers.adk.sessions import events_of
 from smart_router_operator.history.readers.events import LoggedEvent, sessions_of
 from smart_router_operator.history.readers.fields import (
     Json,

@@ -17,12 +17,12 @@ from smart_router.dialects.shapes import ToolCall
 from smart_router.protocol import CALL_TOOL, Call, Instruction, Usage
 from smart_router.session.instruction import read_instruction
 from smart_router.session.usage import answering_model
-from smart_router_operator.history.readers.bodies import LoggedRequest, LoggedResponse
-from smart_router_operator.history.readers.declarations import LoggedTools, ToolList
+from smart_router_operator.history.readers.calls.bodies import LoggedRequest, LoggedResponse
+from smart_router_operator.history.readers.calls.messages import LoggedMessage
+from smart_router_operator.history.readers.calls.model_apis import HAND_OVER, read_dispatch
 from smart_router_operator.history.readers.fields import MAX_TEXT_CHARS, Json, object_in
-from smart_router_operator.history.readers.messages import LoggedMessage
-from smart_router_operator.history.readers.model_apis import HAND_OVER, read_dispatch
 from smart_router_operator.history.readers.notes import Notes
+from smart_router_operator.history.readers.tools.declarations import LoggedTools, ToolList
 
 # Each `Usage` would otherwise have a set of these of its own, which outweighs its counts.
 _USAGE_FIELDS = set(Usage.model_fields)

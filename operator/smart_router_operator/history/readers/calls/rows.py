@@ -5,13 +5,16 @@ from typing import Any
 from smart_router.dialects.shapes import objects
 from smart_router.errors import InputError
 from smart_router.session.key import owner_of
-from smart_router_operator.history.readers.bodies import (
+from smart_router_operator.history.readers.calls.bodies import (
     CONVERSATION_KEYS,
     LoggedResponse,
     read_request,
     read_response,
 )
-from smart_router_operator.history.readers.calls import CallMaker, LoggedCall
+from smart_router_operator.history.readers.calls.logged import CallMaker, LoggedCall
+from smart_router_operator.history.readers.calls.messages import LoggedMessage, is_message
+from smart_router_operator.history.readers.calls.model_apis import api_of_reply, api_of_request
+from smart_router_operator.history.readers.calls.usage import inclusive_usage, usage_in
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,
@@ -20,10 +23,7 @@ from smart_router_operator.history.readers.fields import (
     has_list,
     object_in,
 )
-from smart_router_operator.history.readers.messages import LoggedMessage, is_message
-from smart_router_operator.history.readers.model_apis import api_of_reply, api_of_request
 from smart_router_operator.history.readers.times import parse_time
-from smart_router_operator.history.readers.usage import inclusive_usage, usage_in
 
 _REQUEST_KEYS = (
     *("request", "request_body", "proxy_server_request", "body", "input", "params"),

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from smart_router.dialects.shapes import Message, ToolCall, objects
 from smart_router.errors import InputError
 from smart_router.protocol import CHARS_PER_TOKEN
+from smart_router_operator.history.readers.calls.model_apis import message_in
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,
@@ -20,7 +21,6 @@ from smart_router_operator.history.readers.fields import (
     object_in,
     written_value,
 )
-from smart_router_operator.history.readers.model_apis import message_in
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),

@@ -9,18 +9,22 @@ from smart_router.dialects.shapes import objects, text_of
 from smart_router.errors import InputError
 from smart_router.protocol import Usage
 from smart_router_operator.history.readers import fields
-from smart_router_operator.history.readers.adk import stamp_in
-from smart_router_operator.history.readers.fields import Json, at, decoded, first_text, object_in
-from smart_router_operator.history.readers.messages import LoggedMessage, is_message, read_message
-from smart_router_operator.history.readers.model_apis import (
+from smart_router_operator.history.readers.adk.sessions import stamp_in
+from smart_router_operator.history.readers.calls.messages import (
+    LoggedMessage,
+    is_message,
+    read_message,
+)
+from smart_router_operator.history.readers.calls.model_apis import (
     Api,
     api_of_reply,
     assembled,
     entries_said,
     events_in,
 )
+from smart_router_operator.history.readers.calls.usage import usage_in
+from smart_router_operator.history.readers.fields import Json, at, decoded, first_text, object_in
 from smart_router_operator.history.readers.notes import Notes
-from smart_router_operator.history.readers.usage import usage_in
 
 CONVERSATION_KEYS = ("messages", "conversations", "contents")
 _MESSAGE_KEYS = {"content", "parts", "tool_calls", "toolCalls", "function_call"}

@@ -14,8 +14,8 @@ from smart_router.errors import InputError, first_problem
 from smart_router.limits import MIB
 from smart_router.storage.store import NotFoundError
 from smart_router_operator.api.orders import BigQueryTable
+from smart_router_operator.history.readers.files.streams import OpenFile, opened, reporting
 from smart_router_operator.history.readers.notes import Notes
-from smart_router_operator.history.readers.streams import OpenFile, opened, reporting
 
 Location = str | Path
 

@@ -10,10 +10,10 @@ import yaml
 
 from smart_router.errors import InputError
 from smart_router.limits import MAX_REQUEST_BYTES, MIB
-from smart_router_operator.history.readers.documents import Documents
 from smart_router_operator.history.readers.fields import cleaned, decoded
+from smart_router_operator.history.readers.files.documents import Documents
+from smart_router_operator.history.readers.files.streams import OpenFile
 from smart_router_operator.history.readers.foreign import look_of
-from smart_router_operator.history.readers.streams import OpenFile
 
 _STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*(\{|\]|"|$)')
 _LINE_OF_NO_JSON = re.compile(rb"^([A-Za-z0-9:*<>]|\[[A-Za-z0-9])", re.MULTILINE)

@@ -1,0 +1,1 @@
+"""What ADK stores: sessions, eval sets, its database and its analytics table."""

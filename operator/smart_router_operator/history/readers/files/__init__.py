@@ -1,0 +1,1 @@
+"""From a place that the user names to the JSON documents there."""
