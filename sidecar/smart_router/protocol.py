@@ -7,8 +7,15 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 from pydantic.alias_generators import to_camel
+
+from smart_router.limits import DEFAULT_MAX_DECLARATIONS
+
+# Raised when a front end and a sidecar of different releases can no longer work together.
+PROTOCOL = 2
+USER_AGENT = f"smart-router/{PROTOCOL}"
+UPGRADE_TOGETHER = "Upgrade the plugin and the chart together, and restart the app's pods."
 
 DEFAULT_PORT = 7878
 CHARS_PER_TOKEN = 4
@@ -32,7 +39,7 @@ HistoryText = Literal["none", "opening", "turns"]
 
 
 class Wire(BaseModel):
-    """camelCase in JSON. Unknown keys are ignored, so that releases can talk to each other."""
+    """camelCase in JSON. Unknown keys are ignored, so that a new field breaks no reader."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -234,15 +241,24 @@ class Session(Wire):
         return frozenset(call.name for turn in self.turns for call in turn.calls)
 
 
-class State(Wire):
+class FromSidecar(Wire):
+    """Says which protocol the sidecar speaks. The first one did not say."""
+
+    protocol: int = PROTOCOL
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_unless_stated(cls, data: object, info: ValidationInfo) -> object:
+        return {"protocol": 1} | data if info.mode == "json" and isinstance(data, dict) else data
+
+
+class State(FromSidecar):
     """GET /v1/state"""
 
     mode: Mode
     withdrawn: list[str] = []
-    # Never `turns`, which an earlier plugin would refuse. `record_turns` says that.
     history_text: HistoryText = "none"
-    record_turns: bool = False
-    max_declarations: int | None = None  # None from an earlier sidecar
+    max_declarations: int = DEFAULT_MAX_DECLARATIONS
     never_prune: list[str] = []
     proxy_port: int | None = None
     keep_cache: bool = True
@@ -286,7 +302,6 @@ class RouteRequest(Wire):
     reserved: Count = 0
     user: str = ""  # a hash of the session's owner, since ids are unique only for one user
     birth: str = ""  # as in `Session`
-    can_top_up: bool = False  # a caller that cannot gets a menu that stands by itself
     asks_for_cache: bool | None = None  # Claude caches only on request. None: not known.
     # A cache mark stands at or before the end of the instruction, so other sessions can read it.
     shares_prefix: bool | None = None
@@ -308,7 +323,7 @@ class RouteReply(Wire):
     menu: list[str] | None = None  # what the router chose, applied or not
     widest: list[str] | None = None  # over the declaration limit: what stands for the full list
     epoch: str | None = None
-    recovery: bool = False  # a pruned menu also carries find_tools
+    recovery: bool = False  # a list that leaves tools out also carries find_tools
     top_up: TopUp = TopUp.NONE
     hand_over: list[str] = []  # for the first turn; sent only if `menu` is
     # The message asked for nothing, as a greeting does. Ask again at the user's next one.

@@ -117,9 +117,17 @@ def test_the_prices_the_top_up_and_the_limits_reach_every_job(world):
     assert order_of(scheduled[0])["maxOutcomeDrop"] == 0.05
 
 
-def test_recording_every_turn_is_written_so_that_an_earlier_sidecar_reads_it(world):
+def test_the_treatment_reaches_the_sidecars_and_each_change_starts_an_epoch(world):
     world.holdout(history={"text": "turns"})
-    assert (world.rollout.history_text, world.rollout.recorded_text) == ("opening", "turns")
+    usual = world.rollout
+    assert (usual.top_up, usual.recovery, usual.keep_cache) == ("append", True, True)
+    assert usual.history_text == "turns"
+    epochs, off = {usual.epoch("a")}, {"enabled": False}
+    for change in ({"keepCache": False}, {"recovery": off}, {"topUp": "lean", "recovery": off}):
+        world.holdout(**change)
+        epochs.add(world.rollout.epoch("a"))
+    assert len(epochs) == 4
+    assert world.rollout.recovery  # lean always has it
 
 
 def test_a_session_databases_url_reaches_the_job_as_a_file(world):

@@ -109,7 +109,7 @@ def test_the_disabled_annotation_overrides_the_mode(live, value, mode):
 def test_the_holdout_shows_the_verdict_until_the_split_or_the_generation_changes(live):
     assert "verdict" not in live.split
     figures = {"costChange": -0.213, "costInterval": [-0.3, -0.1], "misses": {"count": 2, "of": 99}}
-    live.watchdog("pass", epoch=live.rollout.split.epoch(sha("support")), **figures)
+    live.watchdog("pass", epoch=live.rollout.epoch(sha("support")), **figures)
     assert (live.split["verdict"], live.split["columns"]["costChange"]) == ("pass", "-21.3%")
     assert figures.items() <= live.split["watchdog"].items()
     assert live.conditions(*HOLDOUT)["WatchdogPassed"]["status"] == "True"
@@ -160,8 +160,8 @@ def test_neither_time_nor_a_restart_writes_anything(live):
 
 def test_a_change_of_top_up_outdates_the_verdict_and_retrains_nothing(live):
     live.watchdog("pass", epoch=live.rollout.epoch(sha("support")))
-    live.holdout(topUp="append")
-    assert (live.rollout.top_up, "verdict" in live.split, live.training()) == ("append", False, {})
+    live.holdout(topUp="lean")
+    assert (live.rollout.top_up, "verdict" in live.split, live.training()) == ("lean", False, {})
     live.watchdog("pass", epoch=live.rollout.epoch(sha("support")))
     assert live.split["verdict"] == "pass"
 

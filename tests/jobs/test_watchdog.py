@@ -5,7 +5,7 @@ import pytest
 
 from smart_router.protocol import Call, Mode, Reason, TopUp, Turn, Usage
 from smart_router.session.arms import Split
-from smart_router.storage.rollout import LiveGeneration
+from smart_router.storage.rollout import LiveGeneration, Rollout
 from smart_router_operator.api.orders import MAX_RESULT_BYTES, WatchdogOrder
 from smart_router_operator.jobs import ledger
 from tests.jobs.app import KEYS
@@ -24,7 +24,7 @@ def app(app):
 
 def traffic(app, count, seed=0, **fields):
     split = app.rollout.split
-    return history(count, seed, split=split, **{"epoch": split.epoch(SHA), **fields})
+    return history(count, seed, split=split, **{"epoch": Rollout(split=split).epoch(SHA), **fields})
 
 
 def test_it_withdraws_on_the_epoch_in_force_alone(app):
@@ -47,7 +47,7 @@ def test_a_change_of_top_up_starts_the_count_again(app):
     app.record(traffic(app, 50))
     assert app.watchdog().routed_sessions
 
-    app.roll_out(top_up=TopUp.APPEND)
+    app.roll_out(top_up=TopUp.LEAN)
 
     assert app.watchdog().routed_sessions == 0
 
@@ -70,7 +70,7 @@ def test_a_history_without_epochs_counts_for_the_generation_that_it_names(app):
 def test_a_run_while_disabled_names_its_epoch_so_that_a_new_mode_outdates_it(app):
     app.roll_out(split=Split())
 
-    assert app.watchdog().epoch == Split().epoch(SHA)
+    assert app.watchdog().epoch == Rollout().epoch(SHA)
 
 
 def test_in_shadow_it_estimates_the_saving_from_the_recorded_catalogue(app):

@@ -463,7 +463,7 @@ async def test_later_messages_are_recorded_only_where_that_is_asked_for(chat, si
     sidecar.state["historyText"] = "opening"
     await chat.say("Hello")
     await chat.say("Sing")
-    await announce(recordTurns=True)
+    await announce(historyText="turns")
     await chat.say("Fly")
     await chat.close()
 

@@ -1,6 +1,5 @@
-"""The plugin and the sidecar are upgraded apart, so each works with the other's last release."""
+"""A plugin and a sidecar that do not match fail open, and say so."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,13 +8,15 @@ from pathlib import Path
 import pytest
 
 from smart_router import SmartRouterPlugin
+from smart_router.protocol import UPGRADE_TOGETHER
+from smart_router.storage.rollout import SidecarStatus
 from tests.support import shop
 from tests.support.agents import Chat, Declared
 from tests.support.agents import shop as agent_of
 from tests.support.model_server import Calls
-from tests.support.sidecar import eventually, running_sidecar
+from tests.support.sidecar import running_sidecar
 
-RELEASED = "6e051d67"
+RELEASED = "7180aed"
 ROOT = Path(__file__).parents[2]
 ROUTING = ("--mode", "active", "--route-fraction", 1, "--holdout-fraction", 0, "--recovery")
 ROUTING += ("--artifact", ROOT / "tests/storage/golden/artifact-1.zip", "--flush-seconds", 0.1)
@@ -36,7 +37,6 @@ async def main(model, sidecar, instruction, message):
         await chat.say(message)
     await chat.close()
 
-assert SmartRouterPlugin.__module__ == "smart_router.plugin.router"
 asyncio.run(main(*sys.argv[1:]))
 """
 
@@ -55,33 +55,30 @@ def released(tmp_path_factory):
     }
 
 
-def assert_pruned_and_recorded(model, sidecar):
-    menu = model.requests[0].names
-    assert {"cancel_invoice", "find_tools"} <= set(menu)
-    assert "call_tool" not in menu
-    assert len(menu) < len(shop.tools(shop.AREAS[:4]))
-    assert len({json.dumps(request.declarations) for request in model.requests}) == 1
-    eventually(lambda: sidecar.metric("history_written_total") == 2, "the turns to be stored")
+def assert_unpruned_and_reported(model, sidecar):
+    names = [tool.name for tool in shop.tools(shop.AREAS[:4])]
+    assert [request.names for request in model.requests] == [names] * 3
+    assert SidecarStatus.model_validate_json(sidecar.get("/status").content).mismatch
 
 
-def test_the_released_plugin_gets_a_menu_that_needs_no_top_up(model, released, tmp_path):
-    newer = ("--top-up", "lean", "--history-text", "turns", "--store", tmp_path)
-    with running_sidecar(*ROUTING, *newer) as sidecar:
+def test_the_released_plugin_fails_open_with_this_sidecar(model, released):
+    with running_sidecar(*ROUTING, "--top-up", "lean", "--history-text", "turns") as sidecar:
         model.script(Calls("cancel_invoice"))
         argv = [sys.executable, "-c", AGENT, model.url, sidecar.url, INSTRUCTION, CANCEL]
-        subprocess.run(argv, env=os.environ | released, check=True)
-        assert_pruned_and_recorded(model, sidecar)
+        agent = subprocess.run(argv, env=os.environ | released, capture_output=True, text=True)
+        assert_unpruned_and_reported(model, sidecar)
+        assert "Upgrade the plugin and the chart together" in agent.stderr
+        assert UPGRADE_TOGETHER in sidecar.log()
 
 
-async def test_the_plugin_works_with_the_released_sidecar(model, released, tmp_path):
-    with running_sidecar(*ROUTING, "--store", tmp_path, env=released) as sidecar:
-        assert "maxDeclarations" not in sidecar.get("/v1/state").json()
+async def test_this_plugin_fails_open_with_the_released_sidecar(model, released, caplog):
+    with running_sidecar(*ROUTING, env=released) as sidecar:
         plugin = SmartRouterPlugin(sidecar_url=sidecar.url, deadline_seconds=60)
         tools = list(map(Declared, shop.tools(shop.AREAS[:4])))
         chat = Chat(agent_of(model, tools=tools, instruction=INSTRUCTION), [plugin])
         model.script(Calls("cancel_invoice"))
         for _ in range(2):
             await chat.say(CANCEL)
-        await plugin.report_outcome(user_id="ann", session_id="s", score=1)
         await chat.close()
-        assert_pruned_and_recorded(model, sidecar)
+        assert_unpruned_and_reported(model, sidecar)
+        assert UPGRADE_TOGETHER in caplog.text

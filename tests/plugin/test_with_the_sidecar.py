@@ -25,7 +25,7 @@ class Deployment:
 
     def promote(self, **policy):
         """Serves a new generation, with this policy and no other."""
-        self.rollout = self.shop.rollout(self.shop.publish(new_id()))
+        self.rollout = self.shop.rollout(self.shop.publish(new_id()), top_up="none", recovery=False)
         self.change(**policy)
         self.sidecar.wait_serving(self.rollout.generation.name)
 

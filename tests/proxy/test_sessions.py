@@ -206,7 +206,7 @@ def test_a_control_shows_what_the_router_would_have_missed(url, provider, sideca
     [
         ({}, ["", ""]),
         ({"historyText": "opening"}, ["hi", ""]),
-        ({"historyText": "opening", "recordTurns": True}, ["hi", "thanks"]),
+        ({"historyText": "turns"}, ["hi", "thanks"]),
     ],
 )
 def test_text_is_recorded_only_as_far_as_it_is_asked_for(state, texts, sidecar, replicas):

@@ -4,6 +4,7 @@ import pytest
 
 from smart_router.protocol import Arm, Mode
 from smart_router.session.arms import Split
+from smart_router.storage.rollout import Rollout
 
 SESSIONS = [f"session-{number}" for number in range(10_000)]
 
@@ -31,4 +32,5 @@ def test_the_hash_is_the_same_in_every_release():
 def test_an_epoch_ends_with_the_artifact_or_the_split():
     split = Split(mode=Mode.ACTIVE, route_fraction=1)
     wider = Split(mode=Mode.ACTIVE, route_fraction=1, holdout_fraction=0.5)
-    assert len({split.epoch("a"), split.epoch("b"), wider.epoch("a")}) == 3
+    first, second = Rollout(split=split), Rollout(split=wider)
+    assert len({first.epoch("a"), first.epoch("b"), second.epoch("a")}) == 3

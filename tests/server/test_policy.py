@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from smart_router.protocol import Arm, Mode, Reason, RouteRequest
 from smart_router.routing.outcome import MenuChoice
 from smart_router.server.deciding.answers import Answers
-from smart_router.server.deciding.catalogs import PostedCatalog
 from smart_router.server.deciding.policy import Policy
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import LiveGeneration, Rollout
@@ -54,14 +53,28 @@ def test_a_session_is_pruned_exactly_when_nothing_speaks_against_it(policy, skip
         loaded.observing or loaded.name in rollout.withdrawn or loaded.expires_at == NOW
     )
     treated = rollout.split.mode is Mode.ACTIVE and rollout.split.arm("s") is Arm.ROUTED
-    assert answer.pruning == (usable and treated and not skip and not suspended)
+    assert (answer.tools is not None) == (usable and treated and not skip and not suspended)
 
 
 @given(st.lists(st.just(PRUNING) | policies, max_size=4))
 def test_only_leaving_active_or_a_withdrawal_ends_a_menu_and_for_good(later):
-    catalog, answers = PostedCatalog("", "c", [], {"x": 1}, [], 0), Answers()
-    answers.keep(ASK, PRUNING.decide(ASK, CHOICE, NOW, suspended=False), catalog)
+    answers = Answers()
+    answers.keep(ASK, PRUNING.decide(ASK, CHOICE, NOW, suspended=False))
     for policy in later:
-        answers.review(policy.state())
+        answers.review(policy)
     ended = any(each.mode is not Mode.ACTIVE or "a" in each.rollout.withdrawn for each in later)
-    assert answers.recall(ASK, catalog, 512).pruning is not ended
+    assert (answers.recall(ASK).tools is None) is ended
+
+
+def test_a_control_is_told_all_that_a_routed_session_would_be():
+    choice = MenuChoice(["x"], Reason.ROUTED, hand_over=["y"], listed=["z"])
+    control = Policy(Rollout(split=Split(mode="active"), generation=LIVE), LIVE)
+    reply = control.decide(ASK, choice, NOW, suspended=False)
+    assert (reply.tools, reply.menu, reply.hand_over, reply.listed) == (None, ["x"], ["y"], ["z"])
+    assert (reply.top_up, reply.recovery) == ("append", True)
+
+
+def test_an_undecided_session_is_decided_when_it_asks_again():
+    answers, greeting = Answers(), MenuChoice(None, Reason.LOWCONF, undecided=True)
+    answers.keep(ASK, PRUNING.decide(ASK, greeting, NOW, suspended=False))
+    assert answers.recall(ASK) is None

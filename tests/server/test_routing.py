@@ -8,7 +8,6 @@ import pytest
 from smart_router.protocol import catalog_digest
 from smart_router.session.arms import Split
 from tests.server.app import CANCEL, NAMES, TOOLS, new_id
-from tests.support import shop
 from tests.support.sidecar import eventually
 
 
@@ -52,13 +51,13 @@ def test_another_user_or_agent_with_the_same_id_is_decided_afresh(sidecar, serve
     assert "export_invoice" in reply["tools"]
 
 
-def test_a_tool_that_appears_after_the_decision_is_sent(sidecar, serve, catalog):
+def test_a_menu_is_not_reused_for_other_tools(sidecar, serve, catalog):
     serve()
     session = new_id()
-    menu = sidecar.route(catalog, session, CANCEL)["tools"]
-    kept = [tool for tool in TOOLS if tool.name != menu[0]]
-    changed = sidecar.register([*kept, shop.tool("find", "parrot")])
-    assert sidecar.route(changed, session, CANCEL)["tools"] == [*menu[1:], "find_parrot"]
+    gone = sidecar.route(catalog, session, CANCEL)["tools"][0]
+    changed = sidecar.register([tool for tool in TOOLS if tool.name != gone])
+    reply = sidecar.route(changed, session, CANCEL)
+    assert (reply["reason"], gone in reply["tools"]) == ("routed", False)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +144,13 @@ def test_a_users_judge_is_heard(sidecar, serve, catalog):
 
 def test_over_the_declaration_limit_every_arm_gets_one_widest_set(sidecar, serve, catalog):
     split = Split(mode="active", route_fraction=0.5, holdout_fraction=0.5)
-    serve(split=split, max_declarations=22, never_prune=["update_warranty"])
+    serve(
+        split=split,
+        max_declarations=22,
+        top_up="none",
+        recovery=False,
+        never_prune=["update_warranty"],
+    )
     replies = [sidecar.route(catalog, f"wide-{n}", "Hello!", reserved=2) for n in range(20)]
     assert {reply["arm"] for reply in replies} == {"routed", "holdout", "none"}
     (widest,) = {tuple(reply["tools"]) for reply in replies}
@@ -155,7 +160,7 @@ def test_over_the_declaration_limit_every_arm_gets_one_widest_set(sidecar, serve
 
 def test_the_limit_holds_with_no_generation_and_only_in_active(sidecar, serve, app):
     serve()
-    sidecar.roll_out(app.rollout(max_declarations=20))
+    sidecar.roll_out(app.rollout(max_declarations=20, top_up="none", recovery=False))
     sidecar.wait_serving(None)
     catalog = sidecar.register(TOOLS)
     reply = sidecar.route(catalog, new_id(), CANCEL)

@@ -11,7 +11,7 @@ from tests.support.model_server import Calls, ModelServer
 
 
 async def test_a_session_is_pruned_recorded_and_released(sidecar, serve, app):
-    generation = serve(history_text="opening")
+    generation = serve(history_text="opening", top_up="none", recovery=False)
     tools = [make_tool(tool.name, tool.description + " More." * 100) for tool in TOOLS]
     plugin = SmartRouterPlugin(load_config(sidecar_url=sidecar.url, deadline_seconds=60))
     with ModelServer() as model:

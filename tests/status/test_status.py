@@ -112,7 +112,7 @@ def holdout(spec, result=None, last_verdict=None, error=None):
 
 
 def verdict(sessions, split=SPLIT):
-    about = {"epoch": split.epoch(SHA), "generation": "shop"}
+    about = {"epoch": Rollout(split=split).epoch(SHA), "generation": "shop"}
     sessions = [session.model_copy(update=about) for session in sessions]
     return review_history(sessions, split, Limits(settle_seconds=0), START)
 

@@ -102,7 +102,7 @@ def test_only_openings_and_names_leave_the_machine(app, history):
 
 
 def test_later_messages_leave_only_if_the_holdout_keeps_them(app, history):
-    app.roll_out(history_text="opening", record_turns=True)
+    app.roll_out(history_text="turns")
     assert run("push", "--history", history, "support").code == 0
     [(_, data)] = app.store.read_all(KEYS.history)
     assert b"My card is secret" in gzip.decompress(data)

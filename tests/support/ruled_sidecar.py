@@ -14,7 +14,10 @@ from tests.support.scripted_sidecar import ScriptedSidecar
 class RuledSidecar(ScriptedSidecar):
     def __init__(self, menu, **rollout):
         super().__init__(menu)
-        self.policy, self._generations = Policy(Rollout(**rollout)), 0
+        self.policy, self._generations = (
+            Policy(Rollout(**{"top_up": "none", "recovery": False} | rollout)),
+            0,
+        )
         self.set_mode("active")
         self.promote(menu)
 
@@ -51,5 +54,5 @@ class RuledSidecar(ScriptedSidecar):
         self.asked.append(request)
         menu = [t.name for t in self.catalogs[request.catalog].tools if t.name in self.menu]
         choice = MenuChoice(menu, Reason.ROUTED)
-        decision = self.policy.decide(request, choice, datetime.now(UTC), suspended=False)
-        return as_json(decision.reply(None).model_dump(mode="json"))
+        reply = self.policy.decide(request, choice, datetime.now(UTC), suspended=False)
+        return as_json(reply.model_dump(mode="json"))

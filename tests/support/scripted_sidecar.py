@@ -2,7 +2,14 @@
 
 import json
 
-from smart_router.protocol import CatalogRequest, Events, RouteRequest, TopUpRequest, catalog_digest
+from smart_router.protocol import (
+    PROTOCOL,
+    CatalogRequest,
+    Events,
+    RouteRequest,
+    TopUpRequest,
+    catalog_digest,
+)
 from tests.support.model_server import LoopbackServer, as_json
 
 
@@ -30,7 +37,7 @@ class ScriptedSidecar(LoopbackServer):
         return getattr(self, "_" + path.removeprefix("/v1/").replace("-", "_"))(raw)
 
     def _state(self, _):
-        answer = as_json(self.state)
+        answer = as_json({"protocol": PROTOCOL} | self.state)
         self.polls += 1
         return answer
 

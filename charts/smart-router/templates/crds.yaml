@@ -740,7 +740,7 @@ spec:
                 maxLength: 253
                 type: string
               topUp:
-                default: none
+                default: append
                 description: '`append` adds the tools that each turn needs. `lean` does too, but starts
                   with fewer.'
                 enum:
@@ -754,9 +754,15 @@ spec:
                 type: object
                 properties:
                   enabled:
-                    default: false
-                    description: Adds the tool `find_tools` to every pruned menu.
+                    default: true
+                    description: 'Adds the tool `find_tools` to every pruned menu. With `topUp: lean`
+                      it is always on.'
                     type: boolean
+              keepCache:
+                default: true
+                description: Gives routed sessions a steady order of tools, and the cache marks that Claude
+                  needs.
+                type: boolean
               neverPrune:
                 description: Tools that are on every menu.
                 items:

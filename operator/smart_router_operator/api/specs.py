@@ -249,8 +249,8 @@ class GenerationSpec(ModelFields):
 
 
 class Recovery(Documented):
-    enabled: bool = False
-    """Adds the tool `find_tools` to every pruned menu."""
+    enabled: bool = True
+    """Adds the tool `find_tools` to every pruned menu. With `topUp: lean` it is always on."""
 
 
 class Recording(Documented):
@@ -294,10 +294,12 @@ class HoldoutSpec(Documented):
     """The share of enrolled sessions that keeps the full list, as controls."""
     pinned_generation: str = Field(default="", max_length=253)
     """A RouterGeneration to keep serving. No other is promoted, and it is never cleaned up."""
-    top_up: TopUp = TopUp.NONE
+    top_up: TopUp = TopUp.APPEND
     """`append` adds the tools that each turn needs. `lean` does too, but starts with fewer."""
     recovery: Recovery = Recovery()
     """Lets the model look for a tool that its menu lacks."""
+    keep_cache: bool = True
+    """Gives routed sessions a steady order of tools, and the cache marks that Claude needs."""
     never_prune: list[str] = []
     """Tools that are on every menu."""
     max_declarations: int = Field(default=DEFAULT_MAX_DECLARATIONS, ge=1)

@@ -71,7 +71,7 @@ def command(
     )
     given = {"top-up": top_up, "artifact": artifact, "never-prune": never_prune, "pricing": pricing}
     flags = [f"--{name}={value}" for name, value in given.items() if value]
-    flags += ["--recovery"] * recovery
+    flags.append("--recovery" if recovery else "--no-recovery")
     usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # to clean up
     try:
         with users_code(), printing.progress() as progress:

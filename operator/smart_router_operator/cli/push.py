@@ -44,7 +44,7 @@ def command(
         print_json(pushed)
         return
     repeated = f" ({pushed.already_stored:,} were there already)" if pushed.already_stored else ""
-    messages = "users' messages" if rollout.record_turns else "opening messages"
+    messages = "users' messages" if rollout.history_text == "turns" else "opening messages"
     if pushed.outcomes:
         print_text(f"Stored {pushed.outcomes:,} outcomes for sessions that these files lack.")
     print_text(

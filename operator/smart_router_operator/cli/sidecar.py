@@ -19,6 +19,11 @@ def _option(name: str, metavar: str | None, meaning: str) -> Any:
     return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=meaning)
 
 
+def _switch(name: str, meaning: str) -> Any:
+    variable = "SMART_ROUTER_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}/--no-{name}", envvar=variable, help=f"{meaning} Default: on.")
+
+
 def command(
     context: typer.Context,
     artifact: Annotated[
@@ -45,10 +50,14 @@ def command(
         Text, _option("never-prune", "NAMES", "Tools to keep on every menu, separated by commas.")
     ] = None,
     recovery: Annotated[
-        bool, _option("recovery", None, "Let the model ask for tools with find_tools.")
-    ] = False,
+        bool | None, _switch("recovery", "Let the model ask for tools with find_tools.")
+    ] = None,
+    keep_cache: Annotated[
+        bool | None,
+        _switch("keep-cache", "Keep tools in one order, and add Claude's missing cache marks."),
+    ] = None,
     top_up: Annotated[
-        Text, _option("top-up", "HOW", "The kind of top-up: none (default), append or lean.")
+        Text, _option("top-up", "HOW", "The kind of top-up: none, append (default) or lean.")
     ] = None,
     max_declarations: Annotated[
         Text,
@@ -151,7 +160,7 @@ def command(
     """
     from smart_router.server.process.launch import launch
 
-    given = {name: value for name, value in context.params.items() if value}
+    given = {name: value for name, value in context.params.items() if value or value is False}
     flags = {name: value for name, value in given.items() if name not in _NOT_THE_SERVERS}
     upstreams = [
         each.strip() for text in upstream or () for each in text.split(",") if each.strip()

@@ -117,7 +117,13 @@ class Holdout(Resource):
         )
 
     def epoch(self, artifact_sha256: str | None) -> str:
-        return Rollout(split=self.split, top_up=self.spec.top_up).epoch(artifact_sha256)
+        rollout = Rollout(
+            split=self.split,
+            top_up=self.spec.top_up,
+            recovery=self.spec.recovery.enabled,
+            keep_cache=self.spec.keep_cache,
+        )
+        return rollout.epoch(artifact_sha256)
 
 
 @dataclass(frozen=True, kw_only=True)

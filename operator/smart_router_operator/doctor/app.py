@@ -14,7 +14,7 @@ from smart_router.adk.judge import ToolJudge
 from smart_router.adk.plugin import SmartRouterPlugin
 from smart_router.adk.setup import setup_problems
 from smart_router.errors import first_problem
-from smart_router.protocol import Mode, Opinion, Tool
+from smart_router.protocol import UPGRADE_TOGETHER, Mode, Opinion, Tool
 from smart_router.results.gates import gate
 from smart_router.results.plugin_order import cache_order_problem
 from smart_router.storage.rollout import SidecarStatus
@@ -160,6 +160,8 @@ def _ask_sidecar(url: str) -> list[Diagnosis]:
             "to run, as in CI, pass --offline."
         )
         return [error("no-sidecar", problem, fix)]
+    if status.mismatch:
+        return [error("release-mismatch", status.mismatch, UPGRADE_TOGETHER)]
     if status.error:
         problem = f"The sidecar cannot load its generation: {status.error}"
         return [error("sidecar-error", problem, "Read the sidecar's log.")]

@@ -53,7 +53,7 @@ class TrainingInputs:
             return None
         if not any(source.recorded_days for source in self.order.history):
             return f"{why} Add to its history, or add `recorded` to spec.history."
-        if self.order.rollout.recorded_text == "none":
+        if self.order.rollout.history_text == "none":
             return f"{why} Recorded sessions count only with a Holdout's `history.text: opening`."
         return why
 

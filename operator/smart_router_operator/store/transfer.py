@@ -45,7 +45,7 @@ def push(sessions: Sequence[Session], rollout: Rollout, store: Store, now: datet
     """Safe to repeat, as after a failure half-way: no session ever counts twice."""
     keys, already_stored = Keys(rollout.namespace, rollout.app), 0
     # Pushing is consent to store the openings. Later messages need the Holdout's consent too.
-    text: HistoryText = "turns" if rollout.record_turns else "opening"
+    text: HistoryText = "turns" if rollout.history_text == "turns" else "opening"
     for first in range(0, len(sessions), _SESSIONS_PER_OBJECT):
         batch = sessions[first : first + _SESSIONS_PER_OBJECT]
         data = history.encode(_as_recorded(session, text) for session in batch)

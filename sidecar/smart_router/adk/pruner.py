@@ -142,7 +142,8 @@ class Pruner:
     async def _read_turn(
         self, turn: AgentTurn, context: InvocationContext, request: LlmRequest, deadline: float
     ) -> None:
-        decision, recording = turn.decision, self.state is not None and self.state.record_turns
+        decision = turn.decision
+        recording = self.state is not None and self.state.history_text == "turns"
         if decision is None or not (decision.tops_up or recording):
             return
         message = await self._routed_text(declarations.text_of(context.user_content), deadline)
@@ -224,7 +225,6 @@ def _about(run: Run, turn: AgentTurn) -> RouteRequest:
         root=turn.root,
         catalog="",  # the link knows the sidecar's name for it
         message="",
-        can_top_up=True,
     )
 
 

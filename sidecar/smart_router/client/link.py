@@ -29,6 +29,8 @@ from smart_router.client.transport import (
     in_background,
 )
 from smart_router.protocol import (
+    PROTOCOL,
+    UPGRADE_TOGETHER,
     CatalogReply,
     CatalogRequest,
     Mode,
@@ -57,6 +59,7 @@ class Link:
         self._url = url
         self._notices = notices
         self._hung = False
+        self._mismatched = False
         self._abandoned = False
         self._lock = threading.Lock()
         self._polling: Future[None] | None = None
@@ -139,6 +142,8 @@ class Link:
         )
 
     async def _within(self, seconds: float, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if self._mismatched:
+            raise SidecarError("it is of another release")
         if self._hung or seconds <= 0:
             raise SidecarTimeoutError("it is not answering")
         try:
@@ -154,6 +159,8 @@ class Link:
         reply = await self._about(catalog, "/v1/route", ask, RouteReply, seconds)
         if reply.tools is not None and (self.state is None or self.state.mode is not Mode.ACTIVE):
             await self._refresh()  # or the last poll's older mode would take this menu away again
+        if self._mismatched:
+            raise SidecarError("it is of another release")
         return reply
 
     async def _about(
@@ -204,10 +211,17 @@ class Link:
     async def _refresh(self) -> None:
         async with self._refreshing:  # so that an older answer never overwrites a newer one
             try:
-                self.state = await self._client.call("/v1/state", None, State, _BACKGROUND_SECONDS)
-                self._hung = False
+                state = await self._client.call("/v1/state", None, State, _BACKGROUND_SECONDS)
             except SidecarError as error:
                 self._hung = isinstance(error, SidecarTimeoutError)
+                return
+            self._hung, self._mismatched = False, state.protocol != PROTOCOL
+            self.state = None if self._mismatched else state
+            if self._mismatched:
+                self._notices.warn(
+                    f"The sidecar at {self._url} is of another release, so new sessions get the"
+                    f" full tool list. {UPGRADE_TOGETHER}"
+                )
 
     async def _send(self) -> None:
         async with self._sending:

@@ -18,7 +18,7 @@ import httpx
 from pydantic import ValidationError
 
 from smart_router.errors import SmartRouterError
-from smart_router.protocol import Wire
+from smart_router.protocol import USER_AGENT, Wire
 
 T = TypeVar("T")
 Reply = TypeVar("Reply", bound=Wire)
@@ -83,7 +83,7 @@ class Client:
                 "POST" if body else "GET",
                 self._url + path,
                 content=body.model_dump_json(exclude_none=True) if body else None,
-                headers={"content-type": "application/json"},
+                headers={"content-type": "application/json", "user-agent": USER_AGENT},
             )
             async with asyncio.timeout(seconds):
                 response = await self._transport.handle_async_request(request)

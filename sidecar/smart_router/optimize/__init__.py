@@ -8,8 +8,7 @@ from smart_router.optimize.config import OptimizeConfig, ToolPolicy
 from smart_router.optimize.errors import OptimizeError, RetrievalError, ScopeError
 from smart_router.optimize.isolated import IsolatedHeadroom
 from smart_router.optimize.optimizer import TokenOptimizer
-from smart_router.optimize.outcome import Backend, Optimized
-from smart_router.optimize.outcome import OptimizeReason as Reason
+from smart_router.optimize.outcome import Backend, Optimized, Reason
 from smart_router.optimize.selection import Origin
 
 __all__ = [

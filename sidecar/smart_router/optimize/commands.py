@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from smart_router.errors import InputError
-from smart_router.optimize.outcome import Backend, OptimizeReason
+from smart_router.optimize.outcome import Backend, Reason
 
 # For these, RTK's subcommand has the executable's name. RTK has been reported to hide failures of
 # pytest, grep and the linters, so they are left out. It hid some of git's before version 0.43.0.
@@ -22,7 +22,7 @@ Argv = Sequence[str | os.PathLike[str]]
 class CommandPlan:
     argv: tuple[str, ...]
     backend: Backend
-    reason: OptimizeReason
+    reason: Reason
 
 
 def checked_allowlist(names: Collection[str]) -> frozenset[str]:
@@ -46,5 +46,5 @@ def plan(argv: Argv, allowlist: frozenset[str]) -> CommandPlan:
         raise InputError("argv names no executable.")
     # As given, not as converted: Path("./git") turns into "git".
     if argv[0] in allowlist:
-        return CommandPlan(("rtk", *words), Backend.RTK, OptimizeReason.ALLOWLISTED)
-    return CommandPlan(words, Backend.PASSTHROUGH, OptimizeReason.NOT_ALLOWLISTED)
+        return CommandPlan(("rtk", *words), Backend.RTK, Reason.ALLOWLISTED)
+    return CommandPlan(words, Backend.PASSTHROUGH, Reason.NOT_ALLOWLISTED)

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from smart_router.optimize.errors import OptimizeError
-from smart_router.optimize.outcome import OptimizeReason
+from smart_router.optimize.outcome import Reason
 
 # Headroom counts the content as a chat message, which adds a few tokens to its bytes' worth.
 _MOST_FRAMING_TOKENS = 64
@@ -19,7 +19,7 @@ class McpSession(Protocol):
 
 
 class UnusableReplyError(OptimizeError):
-    def __init__(self, reason: OptimizeReason) -> None:
+    def __init__(self, reason: Reason) -> None:
         super().__init__(reason.value)
         self.reason = reason
 
@@ -52,7 +52,7 @@ R = TypeVar("R", bound=_Reply)
 async def compress(session: McpSession, content: str, seconds: float) -> Compression:
     reply = await _call(session, "headroom_compress", {"content": content}, Compression, seconds)
     if reply.original_tokens > len(content.encode()) + _MOST_FRAMING_TOKENS:
-        raise UnusableReplyError(OptimizeReason.INVALID_REPLY)
+        raise UnusableReplyError(Reason.INVALID_REPLY)
     return reply
 
 
@@ -68,7 +68,7 @@ async def _call(
         return await session.call_tool(tool, arguments)
 
     if seconds <= 0:
-        raise UnusableReplyError(OptimizeReason.TIMEOUT)
+        raise UnusableReplyError(Reason.TIMEOUT)
     # Not wait_for, which waits until the call has been cancelled. A stuck client can take long.
     call = asyncio.create_task(ask())
     call.add_done_callback(lambda _: call.cancelled() or call.exception())
@@ -77,26 +77,24 @@ async def _call(
     finally:
         call.cancel()
     if not done:
-        raise UnusableReplyError(OptimizeReason.TIMEOUT)
+        raise UnusableReplyError(Reason.TIMEOUT)
     if call.cancelled():
-        raise UnusableReplyError(OptimizeReason.FAILED)
+        raise UnusableReplyError(Reason.FAILED)
     if error := call.exception():
-        raise UnusableReplyError(OptimizeReason.FAILED) from error
+        raise UnusableReplyError(Reason.FAILED) from error
     return _parsed(call.result(), shape)
 
 
 def _parsed(result: Any, shape: type[R]) -> R:
     if getattr(result, "is_error", False) or getattr(result, "isError", False):  # mcp 2, mcp 1
-        raise UnusableReplyError(OptimizeReason.FAILED)
+        raise UnusableReplyError(Reason.FAILED)
     try:
         text = result.content[0].text
     except (AttributeError, LookupError, TypeError):
-        raise UnusableReplyError(OptimizeReason.INVALID_REPLY) from None
+        raise UnusableReplyError(Reason.INVALID_REPLY) from None
     if reply := _validated(text, shape):
         return reply
-    raise UnusableReplyError(
-        OptimizeReason.FAILED if _validated(text, _Refusal) else OptimizeReason.INVALID_REPLY
-    )
+    raise UnusableReplyError(Reason.FAILED if _validated(text, _Refusal) else Reason.INVALID_REPLY)
 
 
 def _validated(text: Any, shape: type[R]) -> R | None:

@@ -10,7 +10,7 @@ from smart_router.optimize.commands import DEFAULT_RTK_COMMANDS, Argv, CommandPl
 from smart_router.optimize.errors import RetrievalError, ScopeError
 from smart_router.optimize.headroom import Compression, McpSession, UnusableReplyError
 from smart_router.optimize.loss import is_lossless
-from smart_router.optimize.outcome import Backend, Optimized, OptimizeReason
+from smart_router.optimize.outcome import Backend, Optimized, Reason
 from smart_router.optimize.selection import Origin, reason_to_withhold, reason_unfit, stated_origin
 
 # A first compression takes about a second, and later ones a tenth of that.
@@ -60,14 +60,14 @@ class TokenOptimizer:
             raise InputError(f"content must be text, not {type(content).__name__}.")
         reason = reason_to_withhold(stated_origin(origin), allow_external) or reason_unfit(content)
         if reason or self._session is None:
-            return Optimized.unchanged(content, reason or OptimizeReason.NO_SESSION)
+            return Optimized.unchanged(content, reason or Reason.NO_SESSION)
         scope = scopes.claim(self._session, tenant, run)
         try:
             async with asyncio.timeout(deadline_seconds):
                 reply = await headroom.compress(self._session, content, deadline_seconds)
                 result = await asyncio.to_thread(_judged, content, reply, allow_lossy is True)
         except TimeoutError:
-            return Optimized.unchanged(content, OptimizeReason.TIMEOUT)
+            return Optimized.unchanged(content, Reason.TIMEOUT)
         except UnusableReplyError as failure:
             return Optimized.unchanged(content, failure.reason)
         if result.handle:
@@ -97,14 +97,14 @@ class TokenOptimizer:
 
 def _judged(content: str, reply: Compression, allow_lossy: bool) -> Optimized:
     if reply.compressed_tokens >= reply.original_tokens or len(reply.compressed) >= len(content):
-        return Optimized.unchanged(content, OptimizeReason.NO_SAVING)
+        return Optimized.unchanged(content, Reason.NO_SAVING)
     lossy = not is_lossless(content, reply.compressed)
     if lossy and not allow_lossy:
-        return Optimized.unchanged(content, OptimizeReason.LOSSY)
+        return Optimized.unchanged(content, Reason.LOSSY)
     return Optimized(
         content=reply.compressed,
         backend=Backend.HEADROOM,
-        reason=OptimizeReason.COMPRESSED,
+        reason=Reason.COMPRESSED,
         tokens_before=reply.original_tokens,
         tokens_after=reply.compressed_tokens,
         transforms=reply.transforms,

@@ -14,7 +14,7 @@ class Backend(StrEnum):
     PASSTHROUGH = "passthrough"
 
 
-class OptimizeReason(StrEnum):
+class Reason(StrEnum):
     ALLOWLISTED = "allowlisted"
     NOT_ALLOWLISTED = "not-allowlisted"
 
@@ -41,7 +41,7 @@ class Optimized:
 
     content: str = field(repr=False)  # a repr ends up in logs
     backend: Backend
-    reason: OptimizeReason
+    reason: Reason
     tokens_before: int  # Headroom's counts; on passthrough, four characters a token
     tokens_after: int
     transforms: tuple[str, ...] = ()
@@ -53,6 +53,6 @@ class Optimized:
         return self.tokens_before - self.tokens_after
 
     @classmethod
-    def unchanged(cls, content: str, reason: OptimizeReason) -> Self:
+    def unchanged(cls, content: str, reason: Reason) -> Self:
         tokens = math.ceil(len(content) / CHARS_PER_TOKEN)
         return cls(content, Backend.PASSTHROUGH, reason, tokens, tokens)

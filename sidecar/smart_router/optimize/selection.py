@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from smart_router.errors import InputError
 from smart_router.limits import MIB
-from smart_router.optimize.outcome import OptimizeReason
+from smart_router.optimize.outcome import Reason
 
 # Below this, a round trip of 50 to 100 ms buys a few dozen tokens at best.
 FEWEST_CHARACTERS = 500
@@ -31,20 +31,20 @@ def stated_origin(origin: Origin | str) -> Origin:
         raise InputError(f"origin must be one of: {', '.join(Origin)}.") from None
 
 
-def reason_to_withhold(origin: Origin, allow_external: bool) -> OptimizeReason | None:
+def reason_to_withhold(origin: Origin, allow_external: bool) -> Reason | None:
     if origin is Origin.UNKNOWN:
-        return OptimizeReason.UNKNOWN_ORIGIN
+        return Reason.UNKNOWN_ORIGIN
     if origin in (Origin.SHELL, Origin.CLI):
-        return OptimizeReason.COMMAND_OUTPUT
+        return Reason.COMMAND_OUTPUT
     # Not truthiness: "false", read from a variable, is no permission.
-    return None if allow_external is True else OptimizeReason.NOT_PERMITTED
+    return None if allow_external is True else Reason.NOT_PERMITTED
 
 
-def reason_unfit(content: str) -> OptimizeReason | None:
+def reason_unfit(content: str) -> Reason | None:
     if len(content) < FEWEST_CHARACTERS:
-        return OptimizeReason.SMALL
+        return Reason.SMALL
     try:
         too_large = len(content) > MOST_BYTES or len(content.encode()) > MOST_BYTES
     except UnicodeEncodeError:
-        return OptimizeReason.NOT_TEXT
-    return OptimizeReason.TOO_LARGE if too_large else None
+        return Reason.NOT_TEXT
+    return Reason.TOO_LARGE if too_large else None

@@ -183,7 +183,7 @@ class Steering:
                 ask = _top_up_question(call, decision, stop, message)
                 await self.advisor.top_up(record, call.catalog, ask, deadline - time.monotonic())
                 record.decide(_handing_what_is_owed(call, record.decision or decision, stop.key))
-            if state and state.record_turns:
+            if state and state.history_text == "turns":
                 record.text = message[:MOST_RECORDED_CHARACTERS]
             call.dialogue.note_turn(stop.key, message)
 
@@ -203,7 +203,6 @@ def _question(call: ModelCall, message: str, skip: Reason | None) -> RouteReques
         model=call.model or None,
         skip=skip,
         reserved=call.reserved,
-        can_top_up=True,
         asks_for_cache=call.asks_for_cache,
     )
 

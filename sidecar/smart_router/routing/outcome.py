@@ -51,3 +51,5 @@ class MenuChoice:
     warm: float = 1  # the forecast chance that the first call finds its prefix cached
     explanation: Explanation | None = None
     hand_over: list[str] = field(default_factory=list)  # with the first turn, beside the menu
+    listed: list[str] | None = None  # as in `RouteReply`
+    undecided: bool = False

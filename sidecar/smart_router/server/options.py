@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _DECIDED_BY_A_ROLLOUT = {
     *("artifact", "mode", "route_fraction", "holdout_fraction", "never_prune", "recovery"),
     *("max_declarations", "store", "namespace", "app", "history_text", "top_up", "pricing"),
+    "keep_cache",
 }
 
 
@@ -56,8 +57,9 @@ class SidecarOptions(BaseModel):
     route_fraction: Fraction = 0
     holdout_fraction: Fraction = 0.1
     never_prune: Annotated[list[str], _Commas] = []
-    recovery: bool = False
-    top_up: TopUp = TopUp.NONE
+    recovery: bool = True
+    top_up: TopUp = TopUp.APPEND
+    keep_cache: bool = True
     max_declarations: int = Field(default=DEFAULT_MAX_DECLARATIONS, ge=1)
     pricing: dict[str, Price] = {}
     store: str | None = None
@@ -92,7 +94,9 @@ class SidecarOptions(BaseModel):
             top_up=self.top_up,
             pricing=self.pricing,
             max_declarations=self.max_declarations,
-        ).recording(self.history_text)
+            keep_cache=self.keep_cache,
+            history_text=self.history_text,
+        )
 
 
 def _flag(field: str) -> str:

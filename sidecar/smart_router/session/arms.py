@@ -2,7 +2,7 @@
 
 import hashlib
 
-from smart_router.protocol import Arm, Fraction, Mode, TopUp, Wire, short_hash
+from smart_router.protocol import Arm, Fraction, Mode, Wire
 
 
 class Split(Wire):
@@ -24,12 +24,6 @@ class Split(Wire):
         if uniform("enrol", root_session) >= self.route_fraction:
             return Arm.NONE
         return Arm.HOLDOUT if uniform("arm", root_session) < self.holdout_fraction else Arm.ROUTED
-
-    def epoch(self, artifact_sha256: str | None, top_up: TopUp = TopUp.NONE) -> str:
-        """Names a stretch of traffic under one artifact and split. Statistics never pool two."""
-        fractions = f"{float(self.route_fraction)}/{float(self.holdout_fraction)}"
-        how = "" if top_up is TopUp.NONE else f"/{top_up}"  # an upgrade must not start an epoch
-        return short_hash(f"{artifact_sha256}/{self.mode}/{fractions}{how}")
 
 
 def uniform(salt: str, key: str) -> float:

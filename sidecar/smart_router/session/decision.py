@@ -1,7 +1,6 @@
 """What was decided for one agent in one session, and what is left of that as the world changes.
 
-The sidecar makes a `Decision` from the router's choice and remembers it for retries. A front end
-receives it as a `RouteReply` and keeps it for the rest of the session. Both apply the rules here.
+A front end makes a `Decision` from a `RouteReply`, and keeps it for the rest of the session.
 
 A decision only ever widens. The session gains tools, or it is *released* from routing for good.
 A released session gets the full list, unless it is *bound*: its model refuses a changed prefix, so
@@ -87,20 +86,6 @@ class Decision(Wire):
             pruning=pruning,
             bound=pruning and family_of(ask.model).binds_prefix,
             handed=reply.hand_over,
-        )
-
-    def reply(self, widest: list[str] | None) -> RouteReply:
-        return RouteReply(
-            arm=self.arm or Arm.NONE,
-            reason=self.reason,
-            generation=self.generation,
-            epoch=self.epoch,
-            tools=self.menu if self.pruning else widest,
-            menu=self.menu,
-            widest=widest,
-            recovery=self.pruning and self.recovery,
-            top_up=self.top_up,
-            hand_over=self.handed,
         )
 
     @classmethod

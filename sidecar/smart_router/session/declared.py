@@ -14,7 +14,7 @@ def declaration_limit(state: State | None, model: str | None) -> int | None:
     family = family_of(model)
     if state is not None and state.mode is not Mode.ACTIVE:
         return None
-    if state is None or state.max_declarations is None:
+    if state is None:
         return family.max_declarations
     return family.declaration_limit(state.max_declarations)
 

@@ -1,10 +1,11 @@
 """What the operator tells an app's sidecars, and what they answer."""
 
 from datetime import datetime
-from typing import Self
+
+from pydantic import ValidationInfo, field_validator
 
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
-from smart_router.protocol import HistoryText, Mode, TopUp, Wire
+from smart_router.protocol import PROTOCOL, FromSidecar, HistoryText, Mode, TopUp, Wire, short_hash
 from smart_router.providers.pricing import Price
 from smart_router.session.arms import Split
 from smart_router.storage.store import StoreAddress
@@ -31,28 +32,26 @@ class Rollout(Wire):
     withdrawn: list[str] = []
     store: StoreAddress | None = None
     never_prune: list[str] = []
-    recovery: bool = False
-    top_up: TopUp = TopUp.NONE
-    # Never `turns`, which an earlier sidecar would refuse. `record_turns` says that.
+    top_up: TopUp = TopUp.APPEND
+    recovery: bool = True
+    keep_cache: bool = True
     history_text: HistoryText = "none"
-    record_turns: bool = False
     pricing: dict[str, Price] = {}
     max_declarations: int = DEFAULT_MAX_DECLARATIONS
 
+    @field_validator("recovery")
+    @classmethod
+    def _always_with_lean(cls, recovery: bool, info: ValidationInfo) -> bool:
+        return recovery or info.data.get("top_up") is TopUp.LEAN
+
     def epoch(self, artifact_sha256: str | None) -> str:
-        return self.split.epoch(artifact_sha256, self.top_up)
-
-    def recording(self, text: HistoryText) -> Self:
-        if text == "turns":
-            return self.model_copy(update={"history_text": "opening", "record_turns": True})
-        return self.model_copy(update={"history_text": text})
-
-    @property
-    def recorded_text(self) -> HistoryText:
-        return "turns" if self.record_turns else self.history_text
+        """Names a stretch of traffic under one treatment. Statistics never pool two."""
+        shares = float(self.split.route_fraction), float(self.split.holdout_fraction)
+        treatment = self.split.mode, self.top_up, self.recovery, self.keep_cache
+        return short_hash("/".join(map(str, (artifact_sha256, *shares, *treatment))))
 
 
-class SidecarStatus(Wire):
+class SidecarStatus(FromSidecar):
     """GET /status"""
 
     mode: Mode
@@ -67,3 +66,13 @@ class SidecarStatus(Wire):
     history_lost: int = 0  # session parts that those crashes lost
     history_lost_at: datetime | None = None  # the last time that one did
     proxy_error: str | None = None  # why the proxy is not serving
+    plugin_protocol: int | None = None  # of the front end that last asked for a menu
+
+    @property
+    def mismatch(self) -> str | None:
+        """Which parts are of releases that cannot work together."""
+        if self.protocol != PROTOCOL:
+            return "The sidecar is of another release, so this release's plugin prunes nothing."
+        if self.plugin_protocol not in (None, PROTOCOL):
+            return "The plugin and the sidecar are of different releases, so nothing is pruned."
+        return None

@@ -32,7 +32,9 @@ def _rollout_of(app: App, lineage: Lineage, installation: Installation) -> Rollo
         top_up=spec.top_up,
         pricing=dict(sorted(spec.pricing.items())),
         max_declarations=spec.max_declarations,
-    ).recording(spec.history.text)
+        keep_cache=spec.keep_cache,
+        history_text=spec.history.text,
+    )
 
 
 def _serving(app: App, lineage: Lineage, generation: Generation | None) -> LiveGeneration | None:

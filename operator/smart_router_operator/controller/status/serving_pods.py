@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from smart_router.protocol import UPGRADE_TOGETHER
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.api import names, statuses
 from smart_router_operator.api.statuses import (
@@ -112,6 +113,8 @@ def _error(app: App, pod: Pod) -> tuple[str, str] | None:
         return None
     if seen.status.proxy_error:  # first, since the agent's calls fail
         return "ProxyError", seen.status.proxy_error
+    if seen.status.mismatch:
+        return "ReleaseMismatch", f"{seen.status.mismatch} {UPGRADE_TOGETHER}"
     if seen.status.error:
         return "BadArtifact" if seen.status.artifact_fault else "SidecarError", seen.status.error
     return None

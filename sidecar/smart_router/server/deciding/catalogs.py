@@ -20,7 +20,6 @@ from smart_router.server import heap
 from smart_router.server.budget import MemoryBudget, NoMemoryError
 from smart_router.server.deciding.known_tools import KnownTool
 from smart_router.server.deciding.loading import describe
-from smart_router.session.packing import pack
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +61,6 @@ class PostedCatalog:
     @cached_property
     def full_tokens(self) -> float:
         return sum(self.tokens.values())
-
-    @cached_property
-    def packed(self) -> str:
-        return pack(self.tokens)
 
     def tokens_outside(self, menu: Iterable[str]) -> float:
         return max(0, self.full_tokens - sum(self.tokens.get(name, 0) for name in set(menu)))

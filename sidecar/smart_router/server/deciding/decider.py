@@ -29,7 +29,6 @@ from smart_router.server.deciding.policy import Policy
 from smart_router.server.deciding.queue import DecisionQueue, OverloadedError
 from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.metrics import SidecarMetrics
-from smart_router.session.decision import Decision
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ class Decider:
         self._metrics = metrics
         self._answers = Answers()
         self._quiet_until: dict[str, float] = {}
-        rollouts.listeners.append(lambda policy: self._answers.review(policy.state()))
+        rollouts.listeners.append(self._answers.review)
 
     async def route(self, request: RouteRequest, catalog: PostedCatalog | None) -> RouteReply:
         """`catalog` is None only where the request is to be skipped."""
@@ -61,21 +60,22 @@ class Decider:
         # From here on, one policy and one artifact, even if they are swapped meanwhile.
         policy, now = self._rollouts.policy, datetime.now(UTC)
         conditions = policy.conditions(request, len(catalog.tokens) if catalog else 0)
-        decision = self._answers.recall(request, catalog, conditions.max_declarations)
         choice, more = None, dict[str, object]()
-        if catalog and not policy.obstacle(request, now) and (not decision or request.explain):
+        is_new = self._answers.recall(request) is None
+        if catalog and not policy.obstacle(request, now) and (is_new or request.explain):
             more["overhead"] = spent = self._embedding_cost(request.message)
             choice = await self._try_to_choose(request, catalog, conditions, spent)
-            decision = self._answers.recall(request, catalog, conditions.max_declarations)
-        if decision is None or request.skip or policy.mode is Mode.DISABLED:
-            decision = self._decide(request, catalog, choice, policy, now)
-        elif decision.pruning:
+        reply = self._answers.recall(request)  # a retry may have been answered meanwhile
+        if reply is None or request.skip or policy.mode is Mode.DISABLED:
+            reply = self._decide(request, catalog, choice, policy, now)
+        elif reply.tools is not None:
             more["reason"] = Reason.REUSED
         if choice and choice.explanation:
             more["ranking"] = choice.explanation.ranking
-        active = self._rollouts.policy.mode is Mode.ACTIVE
-        stand_in = _widest(catalog, conditions) if catalog and active else None
-        return decision.reply(stand_in).model_copy(update=more)
+        if catalog and self._rollouts.policy.mode is Mode.ACTIVE:
+            stand_in = _widest(catalog, conditions)
+            more |= {"widest": stand_in, "tools": stand_in if reply.tools is None else reply.tools}
+        return reply.model_copy(update=more)
 
     async def top_up(self, request: TopUpRequest, engine: Engine, index: Index) -> TopUpReply:
         conditions = self._rollouts.policy.turn_conditions(request, request.top_up)
@@ -91,17 +91,15 @@ class Decider:
         choice: MenuChoice | None,
         policy: Policy,
         now: datetime,
-    ) -> Decision:
+    ) -> RouteReply:
         clock, generation = time.monotonic(), policy.loaded.name if policy.loaded else None
         suspended = self._guards.suspended(request.agent, generation, clock)
-        decision = policy.decide(request, choice, now, suspended=suspended)
-        if self._rollouts.policy is not policy:
-            decision = decision.under(self._rollouts.policy.state())
-        if policy.mode is not Mode.DISABLED:
-            self._answers.keep(request, decision, catalog)
+        reply = policy.decide(request, choice, now, suspended=suspended)
+        reply = self._rollouts.policy.reviewed(reply)
+        self._answers.keep(request, reply)
         if catalog and choice:
-            self._guards.expect(request, decision, choice, catalog, clock)
-        return decision
+            self._guards.expect(request, reply, choice, catalog, clock)
+        return reply
 
     def _embedding_cost(self, message: str) -> list[Usage]:
         """An estimate, since Gemini's API does not say."""

@@ -4,14 +4,13 @@ import logging
 
 from cachetools import LRUCache
 
-from smart_router.protocol import RouteRequest, Session, short_hash
+from smart_router.protocol import RouteReply, RouteRequest, Session, short_hash
 from smart_router.providers.pricing import price_for
 from smart_router.providers.profiles import family_of
 from smart_router.routing.outcome import MenuChoice
 from smart_router.server.deciding.cache_guard import SUSPENSION_SECONDS, CacheGuard, Forecast
 from smart_router.server.deciding.catalogs import PostedCatalog
 from smart_router.server.deciding.policy import Policy
-from smart_router.session.decision import Decision
 from smart_router.session.key import SessionKey
 
 log = logging.getLogger(__name__)
@@ -34,21 +33,17 @@ class Forecasts:
     def expect(
         self,
         request: RouteRequest,
-        decision: Decision,
+        reply: RouteReply,
         choice: MenuChoice,
         of: PostedCatalog,
         now: float,
     ) -> None:
-        guard = self._guard(request.agent, decision.generation)
+        guard = self._guard(request.agent, reply.generation)
         family = family_of(request.model)
         in_time = guard.arrive(now, family.cache_seconds)
         full_list_warm = in_time and family.shares_prefix(request.shares_prefix)
-        if (
-            decision.pruning
-            and decision.menu
-            and not guard.is_warming_up(decision.menu, choice.warm)
-        ):
-            forecast = Forecast(choice.warm, of.tokens_outside(decision.menu), full_list_warm)
+        if reply.tools and not guard.is_warming_up(reply.tools, choice.warm):
+            forecast = Forecast(choice.warm, of.tokens_outside(reply.tools), full_list_warm)
             self._forecasts[SessionKey.of(request).digest()] = forecast
 
     def observe(self, part: Session, handed_tokens: float, policy: Policy, now: float) -> None:

@@ -3,11 +3,19 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from smart_router.protocol import Arm, Mode, Reason, RouteRequest, State, TopUp, TopUpRequest
+from smart_router.protocol import (
+    Arm,
+    Mode,
+    Reason,
+    RouteReply,
+    RouteRequest,
+    State,
+    TopUp,
+    TopUpRequest,
+)
 from smart_router.providers.pricing import price_for
 from smart_router.providers.profiles import family_of
 from smart_router.routing.outcome import Conditions, MenuChoice
-from smart_router.session.decision import Decision
 from smart_router.session.key import root_key
 from smart_router.storage.rollout import LiveGeneration, Rollout
 
@@ -55,14 +63,14 @@ class Policy:
             mode=self.mode,
             withdrawn=rollout.withdrawn,
             history_text=rollout.history_text,
-            record_turns=rollout.record_turns,
+            keep_cache=rollout.keep_cache,
             max_declarations=rollout.max_declarations,
             never_prune=rollout.never_prune,
         )
 
     def conditions(self, request: RouteRequest, tools: int) -> Conditions:
         """`tools` is the size of the request's catalogue."""
-        top_up = self.rollout.top_up if request.can_top_up else TopUp.NONE
+        top_up = self.rollout.top_up
         family = family_of(request.model)
         room = family.declaration_limit(self.rollout.max_declarations) - request.reserved
         if tools > room:
@@ -91,31 +99,40 @@ class Policy:
 
     def decide(
         self, request: RouteRequest, choice: MenuChoice | None, now: datetime, *, suspended: bool
-    ) -> Decision:
+    ) -> RouteReply:
         """`choice` is None if the router could make none; `suspended` is the cache guard's word."""
         if self.mode is Mode.DISABLED:
-            return Decision.about(request, Reason.DISABLED, arm=Arm.NONE)
+            return RouteReply(arm=Arm.NONE, reason=Reason.DISABLED)
         arm = self.rollout.split.arm(root_key(request))
         in_use = None if self.unusable(now) else self.loaded
-        placed = {
-            "arm": arm,
-            "generation": in_use.name if in_use else None,
-            "epoch": self.rollout.epoch(in_use.sha256 if in_use else None),
-        }
         if (obstacle := self.obstacle(request, now)) or choice is None:
-            return Decision.about(request, obstacle or Reason.FAIL_OPEN, **placed)
-        reason = self._reason(arm, choice, suspended)
-        tops_up = request.can_top_up and choice.menu is not None
-        return Decision.about(
-            request,
-            reason,
-            **placed,
+            choice = MenuChoice(None, obstacle or Reason.FAIL_OPEN)
+            reason = choice.reason
+        else:
+            reason = self._reason(arm, choice, suspended)
+        return RouteReply(
+            arm=arm,
+            reason=reason,
+            generation=in_use.name if in_use else None,
+            epoch=self.rollout.epoch(in_use.sha256 if in_use else None),
+            tools=choice.menu if reason is Reason.ROUTED else None,
             menu=choice.menu,
-            pruning=reason is Reason.ROUTED,
             recovery=self.rollout.recovery,
-            top_up=self.rollout.top_up if tops_up else TopUp.NONE,
-            handed=choice.hand_over,
+            top_up=TopUp.NONE if choice.menu is None else self.rollout.top_up,
+            hand_over=choice.hand_over,
+            listed=choice.listed,
+            undecided=choice.undecided,
         )
+
+    def reviewed(self, reply: RouteReply) -> RouteReply:
+        """Leaving `active`, or a withdrawal, ends the pruning that an earlier policy began."""
+        if reply.tools is None:
+            return reply
+        if self.mode is not Mode.ACTIVE:
+            return reply.model_copy(update={"tools": None, "reason": Reason(self.mode.value)})
+        if reply.generation in self.rollout.withdrawn:
+            return reply.model_copy(update={"tools": None, "reason": Reason.WITHDRAWN})
+        return reply
 
     def _reason(self, arm: Arm, choice: MenuChoice, suspended: bool) -> Reason:
         if self.observing:

@@ -1,6 +1,7 @@
 """The HTTP routes."""
 
 import logging
+import re
 import time
 import uuid
 from datetime import UTC, datetime
@@ -11,6 +12,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from smart_router.inference.engine import Engine, Index
 from smart_router.protocol import (
+    PROTOCOL,
+    UPGRADE_TOGETHER,
     CatalogReply,
     Events,
     Mode,
@@ -42,6 +45,8 @@ from smart_router.storage.rollout import SidecarStatus
 log = logging.getLogger(__name__)
 
 _UNKNOWN_CATALOG = "no such catalogue; post it to /v1/catalogs"
+_FRONT_END = re.compile(r"smart-router/(\d{1,6})")
+_MISMATCH = f"The plugin and the sidecar are of different releases. {UPGRADE_TOGETHER}"
 
 
 class Routes:
@@ -55,6 +60,7 @@ class Routes:
         vitals: Vitals,
     ) -> None:
         self.port_error: str | None = None  # why the agent cannot reach this sidecar
+        self._plugin_protocol: int | None = None
         self._rollouts = rollouts
         self._catalogs = catalogs
         self._spool = spool
@@ -117,6 +123,7 @@ class Routes:
     async def route(self, request: web.Request) -> web.Response:
         started = time.perf_counter()
         ask = await bodies.parse(request, RouteRequest)
+        self._check_release(request, ask)
         bodies.check_message(ask.message)
         catalog = self._catalogs.find(ask.catalog, ask.agent)
         if catalog is None and (ask.catalog or not ask.skip):
@@ -164,6 +171,17 @@ class Routes:
             self._record_outcome(outcome)
         return web.json_response({})
 
+    def _check_release(self, request: web.Request, ask: RouteRequest) -> None:
+        """A refusal makes a plugin of any release fail open, and log the reason."""
+        protocol = _protocol_of(request, ask)
+        if protocol is None:
+            return
+        is_news, self._plugin_protocol = protocol != self._plugin_protocol, protocol
+        if protocol != PROTOCOL:
+            if is_news:
+                log.error("%s", _MISMATCH)
+            raise RefusalError(409, _MISMATCH)
+
     async def _indexed(self, catalog: PostedCatalog | None) -> tuple[Engine, Index]:
         if catalog is None:
             raise RefusalError(404, _UNKNOWN_CATALOG)
@@ -174,7 +192,7 @@ class Routes:
 
     def _record(self, part: Session) -> None:
         policy = self._rollouts.policy
-        self._spool.add(part, policy.rollout.recorded_text)
+        self._spool.add(part, policy.rollout.history_text)
         catalog = self._catalogs.find_any(part.catalog) if part.catalog and part.pruned else None
         removed = handed = 0.0
         if catalog and part.menu:
@@ -207,6 +225,7 @@ class Routes:
             "history_lost": vitals.lost,
             "history_lost_at": datetime.fromtimestamp(vitals.lost_at, UTC) if vitals.lost else None,
             "proxy_error": vitals.proxy_error,
+            "plugin_protocol": self._plugin_protocol,
         }
         return status.model_copy(update=facts)
 
@@ -218,6 +237,15 @@ class Routes:
         except NoMemoryError as error:
             self._metrics.shed.inc()
             return refusal(413 if error.for_good else 503, str(error))
+
+
+def _protocol_of(request: web.Request, ask: RouteRequest) -> int | None:
+    """None for a caller that is not one of our front ends."""
+    agent = request.headers.get("user-agent")
+    if agent is None:  # as from the first protocol's plugins, which also spelled out every default
+        return 1 if ask.model_fields_set >= {"explain", "opinions", "reserved"} else None
+    stated = _FRONT_END.fullmatch(agent)
+    return int(stated[1]) if stated else None
 
 
 def _json(reply: Wire) -> web.Response:
