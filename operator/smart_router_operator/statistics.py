@@ -59,9 +59,9 @@ def both_ends(risk: float) -> float:
     return 2 * risk
 
 
-def multiplier(count: int, alpha: float = ALPHA) -> float:
+def multiplier(count: int, alpha: float = ALPHA, tightest_at: int = _TIGHTEST_AT) -> float:
     """What stands in for 1.96 when the data is looked at again and again."""
-    rho2 = (-2 * math.log(alpha) + math.log(1 - 2 * math.log(alpha))) / _TIGHTEST_AT
+    rho2 = (-2 * math.log(alpha) + math.log(1 - 2 * math.log(alpha))) / tightest_at
     spread = count * rho2 + 1
     return math.sqrt(2 * spread / (count * rho2) * math.log(math.sqrt(spread) / alpha))
 
@@ -101,7 +101,7 @@ def score_difference(first: Mean, second: Mean, risk: float) -> Interval:
     return Interval(estimate, max(estimate - reach, -1), min(estimate + reach, 1))
 
 
-def wilson(count: int, of: int, z: float) -> Interval:
+def wilson(count: float, of: float, z: float) -> Interval:
     if not of:
         return Interval(0, 0, 1)
     centre = (count + z**2 / 2) / (of + z**2)

@@ -194,6 +194,48 @@ class Turn(Wire):
     steps: list[Step] = Field(default_factory=list)  # empty where a log does not show them
 
 
+class Need(StrEnum):
+    """How a routed session would have had a real reply's tools. Of several, the last counts."""
+
+    NOTHING = "nothing"  # the reply called no tool
+    DECLARED = "declared"
+    HANDED = "handed"
+    ABSENT = "absent"
+
+
+class Label(StrEnum):
+    """A rehearsed reply against the real one."""
+
+    SAME = "same"  # the same tools, or like the real reply none
+    ASKED = "asked"  # the same, after it asked for a tool
+    OTHER = "other"
+    NO_CALL = "no-call"
+
+
+class Take(Wire):
+    """One form of a rehearsed step: routed, or unchanged."""
+
+    label: Label | None = None  # None: the model gave no whole answer
+    asked: bool = False  # it called find_tools
+    # For the tools that were handed over or absent. None where it called none of them.
+    same_arguments: bool | None = None
+    usage: list[Usage] = Field(default_factory=list)
+    uncounted: Count = 0  # model calls that may have been billed, and reported no tokens
+
+
+class Rehearsal(Wire):
+    """A step that was sent twice more. It holds no word of the request or of any reply."""
+
+    id: str
+    model: str
+    need: Need
+    weight: float = Field(default=1, ge=1)  # how many steps it stands for
+    tools: list[str] = Field(default_factory=list)  # those that were handed over or absent
+    can_ask: bool = True  # the routed form had find_tools
+    routed: Take = Take()
+    unchanged: Take = Take()
+
+
 class Session(Wire):
     """What one agent did in one session, or a part of that."""
 
@@ -227,6 +269,8 @@ class Session(Wire):
     tool_tokens: Count = 0  # an estimate for all of the agent's declarations
     menu_tokens: Count = 0  # the same for the menu and our own tools, whether or not it was sent
     cache_kept: bool = False  # its steps' `REPAIRABLE` losses were mended
+    # They come later, in parts with no turns, and count in neither arm's bill.
+    rehearsals: list[Rehearsal] = Field(default_factory=list)
 
     @property
     def root_id(self) -> str:
@@ -262,6 +306,7 @@ class State(FromSidecar):
     never_prune: list[str] = []
     proxy_port: int | None = None
     keep_cache: bool = True
+    rehearse: bool = False
 
 
 class CatalogRequest(Wire):
@@ -370,6 +415,20 @@ class SearchRequest(Wire):
 
 class SearchReply(Wire):
     tools: list[str]
+
+
+class RehearsalRequest(Wire):
+    """POST /v1/rehearsals reserves the worst case. The `Rehearsal` with its id settles it."""
+
+    id: str = Field(max_length=64)
+    model: str
+    calls: Count  # at most; the two counts below are the most for each call
+    prompt_tokens: Count
+    output_tokens: Count
+
+
+class RehearsalReply(Wire):
+    refusal: str | None = None  # budget, unpriced or no-store
 
 
 class OutcomeReport(Wire):

@@ -768,6 +768,18 @@ spec:
                 items:
                   type: string
                 type: array
+              rehearsal:
+                default: {}
+                description: Sends a sample of unrouted steps to your model again, as if routed. No user
+                  sees them.
+                type: object
+                properties:
+                  usdPerDay:
+                    default: 0
+                    description: The most that all of the app's pods together spend on it in a UTC day.
+                      0 turns it off.
+                    minimum: 0
+                    type: number
               maxDeclarations:
                 default: 512
                 description: The most tools that the model accepts. At 512, the model's own limit is used
@@ -1296,6 +1308,255 @@ spec:
               savedUsdEstimated:
                 description: True in shadow, where the saving is simulated.
                 type: boolean
+              rehearsal:
+                description: What each model did with fewer tools, and the advice that follows from it.
+                required:
+                - steps
+                type: object
+                properties:
+                  steps:
+                    description: The steps that were rehearsed.
+                    type: integer
+                  unanswered:
+                    description: Further steps, for which the model gave no whole answer.
+                    type: integer
+                  usd:
+                    description: What they all cost. It has been taken off `savedUsd`.
+                    type: number
+                  models:
+                    description: Each model's figures with their intervals, and any harm. Those with harm
+                      come first.
+                    items:
+                      description: One model's figures, weighted back to all steps. A figure with no steps
+                        is left out.
+                      required:
+                      - model
+                      - steps
+                      type: object
+                      properties:
+                        model:
+                          type: string
+                        steps:
+                          type: integer
+                        sameTools:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        sameToolsUnchanged:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        fall:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        asked:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        askedAndCalled:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        calledHanded:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        sameArguments:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        sameArgumentsUnchanged:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        tokens:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        tokensUnchanged:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
+                        harm:
+                          type: string
+                    type: array
+                  neverPrune:
+                    description: The tools that the model loses unless they are declared.
+                    items:
+                      type: string
+                    type: array
+                  options:
+                    description: The simulated saving and miss rate of `append` and of `lean`, at the
+                      measured rates.
+                    items:
+                      description: A kind of top-up, simulated with the rates that rehearsals measured.
+                      required:
+                      - topUp
+                      - savedUsd
+                      - missRate
+                      type: object
+                      properties:
+                        topUp:
+                          description: How a session gets the tools that its first message did not foresee.
+                          enum:
+                          - none
+                          - append
+                          - lean
+                          type: string
+                        savedUsd:
+                          type: number
+                        missRate:
+                          type: number
+                    type: array
+                  recommended:
+                    description: The option that saves most within the miss rate's limit, or `none` if
+                      neither does.
+                    enum:
+                    - none
+                    - append
+                    - lean
+                    type: string
               watchdog:
                 description: The watchdog's last run.
                 required:

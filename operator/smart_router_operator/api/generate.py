@@ -24,7 +24,7 @@ _KEEP = {
 _NOT_EXPANDED = {
     *("conditions", "tolerations", "resources", "valueFrom"),
     *("drift", "misses", "routedFailures", "controlFailures", "traffic"),
-    *("recovered", "routedOutcomes", "controlOutcomes"),
+    *("rehearsal.models", "rehearsal.options", "recovered", "routedOutcomes", "controlOutcomes"),
 }
 # One row each too, because the page lists the same fields elsewhere.
 _REPEATED = {"history[].configMap", "history[].volume", "watchdog.job", "watchdog.history"}
@@ -83,7 +83,7 @@ def _fields(parent: Schema, prefix: str = "") -> Iterator[tuple[str, Schema, boo
     for name in sorted(fields, key=lambda name: name not in required):
         field = fields[name]
         yield prefix + name, field, name in required
-        if name not in _NOT_EXPANDED and prefix + name not in _REPEATED:
+        if _NOT_EXPANDED.isdisjoint((name, prefix + name)) and prefix + name not in _REPEATED:
             yield from _fields(field, f"{prefix}{name}.")
             yield from _fields(field.get("items", {}), f"{prefix}{name}[].")
             yield from _fields(field.get("additionalProperties", {}), f"{prefix}{name}.*.")

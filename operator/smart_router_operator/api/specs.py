@@ -253,6 +253,11 @@ class Recovery(Documented):
     """Adds the tool `find_tools` to every pruned menu. With `topUp: lean` it is always on."""
 
 
+class RehearsalSettings(Documented):
+    usd_per_day: float = Field(default=0, ge=0)
+    """The most that all of the app's pods together spend on it in a UTC day. 0 turns it off."""
+
+
 class Recording(Documented):
     text: HistoryText = "none"
     """`opening` records each session's first message, which training needs. `turns` records all."""
@@ -302,6 +307,8 @@ class HoldoutSpec(Documented):
     """Gives routed sessions a steady order of tools, and the cache marks that Claude needs."""
     never_prune: list[str] = []
     """Tools that are on every menu."""
+    rehearsal: RehearsalSettings = RehearsalSettings()
+    """Sends a sample of unrouted steps to your model again, as if routed. No user sees them."""
     max_declarations: int = Field(default=DEFAULT_MAX_DECLARATIONS, ge=1)
     """The most tools that the model accepts. At 512, the model's own limit is used if known."""
     history: Recording = Recording()

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from smart_router.protocol import Mode
 from smart_router_operator.api.orders import Drift
+from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.specs import Documented
 from smart_router_operator.api.verdicts import EpochTraffic, Share, Verdict
 
@@ -223,5 +224,7 @@ class HoldoutStatus(Status):
     """The saving as a monthly rate."""
     saved_usd_estimated: bool | None = None
     """True in shadow, where the saving is simulated."""
+    rehearsal: RehearsalSummary | None = None
+    """What each model did with fewer tools, and the advice that follows from it."""
     watchdog: WatchdogStatus | None = None
     """The watchdog's last run."""

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from smart_router.protocol import Wire
+from smart_router_operator.api.rehearsals import RehearsalSummary
 
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
 
@@ -93,4 +94,5 @@ class WatchdogResult(Wire):
     saved_usd_interval: tuple[float, float] | None = None  # an estimate has none
     saved_usd_per_month: float | None = None  # at this epoch's rate
     saved_usd_estimated: bool | None = None  # true in shadow: what `active` would have saved
+    rehearsal: RehearsalSummary | None = None
     overhead_usd: float | None = None  # our own calls to a hosted judge or embedder

@@ -70,6 +70,14 @@ def command(
     pricing: Annotated[
         Text, _option("pricing", "FILE", "Your own prices, in YAML or JSON.")
     ] = None,
+    rehearse_usd_per_day: Annotated[
+        Text,
+        _option(
+            "rehearse-usd-per-day",
+            "USD",
+            "What all sidecars with this --store may spend on rehearsals in a day. Default: 0.",
+        ),
+    ] = None,
     store: Annotated[
         Text,
         _option("store", "URL", "A folder or gs://BUCKET for history. Default: record nothing."),

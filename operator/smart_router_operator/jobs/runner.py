@@ -20,6 +20,7 @@ from smart_router_operator.api.orders import (
     TrainOrder,
     WatchdogOrder,
 )
+from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.jobs import ledger
 
 _ORDERS: dict[Kind, type[Order]] = {
@@ -56,6 +57,10 @@ def failure(error: Exception) -> Failure:
 def termination_message(answer: Wire) -> bytes:
     """The kubelet would cut a longer one into broken JSON. The ledger has it whole."""
     while len(data := answer.model_dump_json(exclude_defaults=True).encode()) > MAX_RESULT_BYTES:
+        if isinstance(answer, WatchdogResult) and (shown := answer.rehearsal) and shown.models[1:]:
+            fewer = shown.model_copy(update={"models": shown.models[:-1]})
+            answer = answer.model_copy(update={"rehearsal": fewer})
+            continue
         field = "error" if isinstance(answer, Failure) else "message"
         text = getattr(answer, field)
         if len(text) < 100:

@@ -10,7 +10,7 @@ from smart_router.limits import MAX_ARTIFACT_BYTES, MAX_REQUEST_BYTES
 Action = Literal["read", "list", "write", "delete"]
 
 _ARTIFACT = re.compile(r"[^/]+/[^/]+/artifacts/[^/]+")
-_RECORDING = re.compile(r"[^/]+/[^/]+/(history|catalogs)/(?P<day>\d{4}-\d\d-\d\d)/[^/]+")
+_RECORDING = re.compile(r"[^/]+/[^/]+/(history|catalogs|budget)/(?P<day>\d{4}-\d\d-\d\d)/[^/]+")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def refusal(caller: Caller, action: Action, key: str, today: date) -> str | None
         return None
     recording = _RECORDING.fullmatch(key)
     if action != "write" or not recording:
-        return "a sidecar may only read artifacts, and add history and catalogues"
+        return "a sidecar may only read artifacts, and add history, catalogues and budget claims"
     # Retention goes by the day in the key.
     if recording["day"] > (today + timedelta(days=1)).isoformat():
         return f"{recording['day']} is in the future"

@@ -69,7 +69,7 @@ class Sweeper:
     def _is_ours(self, app: Path, keys: Keys) -> bool:
         """A user's own claim may hold other data, in folders whose names could be namespaces'."""
         kinds = keys.artifacts, keys.history, keys.catalogs, keys.reports, keys.ledger
-        known = {self._root / prefix for prefix in (*kinds, keys.retention)}
+        known = {self._root / prefix for prefix in (*kinds, keys.retention, keys.budget)}
         return app.is_dir() and known.issuperset(app.iterdir())
 
     def _retention_days(self, keys: Keys) -> float:

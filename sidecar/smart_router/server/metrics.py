@@ -32,6 +32,7 @@ PROXY_EVENTS = (
     *("request", "pruned", "unrouted", "too_large", "hang_up", "upstream_failed", "edit_refused"),
     *("session_lost", "thinking_dropped", "fault"),
 )
+REHEARSAL_EVENTS = ("done", "unanswered", "rate-limited", "unsafe", "busy", "fault")
 _RECORDING_CAUSES = ("store-down", "store-full", "store-quota", "store-refused")
 _DECISION_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
 
@@ -60,6 +61,8 @@ class SidecarMetrics:
         self.misses = self._counter("misses", "Turns that needed a tool off the menu.", "arm")
         self.handed_tools = self._counter("handed_tools", "Tools chosen by later turns' top-ups.")
         self.outcomes = self._counter("outcomes", "Outcomes reported.")
+        self.rehearsals = self._counter("rehearsals", "What came of sampled steps.", "event")
+        self.rehearsal_usd = self._counter("rehearsal_usd", "Dollars spent on rehearsals.")
         self.live_judge = self._counter("live_judge", "Questions to llm_live.", "outcome")
         self.plugin_events = self._counter("plugin_events", "What the plugin counted.", "event")
         self.history_written = self._counter("history_written", "Session parts stored.")
@@ -89,6 +92,9 @@ class SidecarMetrics:
     def count_plugin_events(self, counts: Mapping[str, int]) -> None:
         for event in counts.keys() & PLUGIN_EVENTS:
             self.plugin_events.labels(event).inc(counts[event])
+        for event in REHEARSAL_EVENTS:
+            if count := counts.get(f"rehearsal_{event}"):
+                self.rehearsals.labels(event).inc(count)
         for event in PROXY_EVENTS:
             if count := counts.get(f"proxy_{event}"):
                 self.proxy_events.labels(event).inc(count)

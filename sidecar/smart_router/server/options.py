@@ -22,6 +22,7 @@ _DECIDED_BY_A_ROLLOUT = {
     *("artifact", "mode", "route_fraction", "holdout_fraction", "never_prune", "recovery"),
     *("max_declarations", "store", "namespace", "app", "history_text", "top_up", "pricing"),
     "keep_cache",
+    "rehearse_usd_per_day",
 }
 
 
@@ -62,6 +63,7 @@ class SidecarOptions(BaseModel):
     keep_cache: bool = True
     max_declarations: int = Field(default=DEFAULT_MAX_DECLARATIONS, ge=1)
     pricing: dict[str, Price] = {}
+    rehearse_usd_per_day: float = Field(default=0, ge=0)
     store: str | None = None
     namespace: _Name = "default"
     app: _Name = "default"
@@ -93,6 +95,7 @@ class SidecarOptions(BaseModel):
             recovery=self.recovery,
             top_up=self.top_up,
             pricing=self.pricing,
+            rehearse_usd_per_day=self.rehearse_usd_per_day,
             max_declarations=self.max_declarations,
             keep_cache=self.keep_cache,
             history_text=self.history_text,

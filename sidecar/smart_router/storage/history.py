@@ -162,14 +162,27 @@ def merge_parts(parts: Iterable[Session]) -> list[Session]:
     """
     groups: dict[SessionKey, list[Session]] = {}
     late: list[Session] = []
+    rehearsed: list[Session] = []
     with bulk_loading():
         for part in parts:
+            if part.rehearsals:
+                rehearsed.append(part)
             if is_late_outcome(part):
                 late.append(part)
-            else:
+            elif part.turns or not part.rehearsals:
                 groups.setdefault(SessionKey.of(part), []).append(part)
         _adopt_ownerless(groups)
-        return attach_outcomes(list(map(_merged, groups.values())), late)[0]
+        sessions = {key: _merged(group) for key, group in groups.items()}
+        _attach_rehearsals(sessions, rehearsed)
+        return attach_outcomes(list(sessions.values()), late)[0]
+
+
+def _attach_rehearsals(sessions: dict[SessionKey, Session], parts: list[Session]) -> None:
+    """A rehearsal comes after its step. It never moves a session's end or makes a session."""
+    for part in parts:
+        if session := sessions.get(key := SessionKey.of(part)):
+            by_id = {each.id: each for each in (*session.rehearsals, *part.rehearsals)}
+            sessions[key] = session.model_copy(update={"rehearsals": list(by_id.values())})
 
 
 def _adopt_ownerless(groups: dict[SessionKey, list[Session]]) -> None:

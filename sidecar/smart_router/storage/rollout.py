@@ -38,6 +38,7 @@ class Rollout(Wire):
     history_text: HistoryText = "none"
     pricing: dict[str, Price] = {}
     max_declarations: int = DEFAULT_MAX_DECLARATIONS
+    rehearse_usd_per_day: float = 0
 
     @field_validator("recovery")
     @classmethod

@@ -114,6 +114,11 @@ class Keys:
         return self._prefix("catalogs")
 
     @property
+    def budget(self) -> str:
+        """Below it, YYYY-MM-DD/NUMBER: an empty object for each share that a sidecar has taken."""
+        return self._prefix("budget")
+
+    @property
     def reports(self) -> str:
         return self._prefix("reports")
 

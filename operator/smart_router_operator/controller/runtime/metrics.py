@@ -24,6 +24,8 @@ _GAUGES = {
     "saved_usd_low": ("The lower end of their interval.", ["basis"]),
     "saved_usd_high": ("The upper end of their interval.", ["basis"]),
     "saved_usd_per_month": ("The saving as a monthly rate.", ["basis"]),
+    "rehearsal": ("A rehearsed figure, or an end of its interval.", ["model", "figure", "bound"]),
+    "rehearsal_usd": ("What rehearsals cost under this generation and split.", []),
 }
 _Sample = tuple[str, list[str], float]
 
@@ -106,9 +108,19 @@ def _samples(statuses: list[Json]) -> Iterator[_Sample]:
         yield from (("pods", [state], count) for state, count in states.items())
     for status in statuses:
         yield from _dollars(status)
+        if "rehearsal" in status:
+            yield from _rehearsed(status["rehearsal"])
     expiries = [it.get("expiresAt") for it in statuses if it.get("phase") == Phase.LIVE]
     if expiry := next(filter(None, expiries), None):
         yield "expires_timestamp_seconds", [], datetime.fromisoformat(expiry).timestamp()
+
+
+def _rehearsed(summary: Json) -> Iterator[_Sample]:
+    yield "rehearsal_usd", [], summary.get("usd", 0)
+    for model in summary.get("models", ()):
+        for figure, estimate in model.items():
+            for bound in ("value", "low", "high") if isinstance(estimate, dict) else ():
+                yield "rehearsal", [model["model"], figure, bound], estimate[bound]
 
 
 def _dollars(status: Json) -> Iterator[_Sample]:

@@ -74,6 +74,7 @@ def holdout_status(app: App, lineage: Lineage, holdout: Holdout, now: datetime) 
         gates=live.record.message if live else None,
         retrain=retrain_status(lineage, lineage.line_of(live)) if live else None,
         verdict=current.verdict if current else None,
+        rehearsal=reading.result.rehearsal if current and reading and reading.result else None,
         watchdog=last,
         **(current.model_dump(include=_DOLLARS, by_alias=False) if current else {}),
     )

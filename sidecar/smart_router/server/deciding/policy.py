@@ -66,6 +66,7 @@ class Policy:
             keep_cache=rollout.keep_cache,
             max_declarations=rollout.max_declarations,
             never_prune=rollout.never_prune,
+            rehearse=rollout.rehearse_usd_per_day > 0 and self.mode is not Mode.DISABLED,
         )
 
     def conditions(self, request: RouteRequest, tools: int) -> Conditions:

@@ -18,6 +18,8 @@ from smart_router.protocol import (
     Events,
     Mode,
     OutcomeReport,
+    RehearsalReply,
+    RehearsalRequest,
     RouteRequest,
     SearchReply,
     SearchRequest,
@@ -36,6 +38,7 @@ from smart_router.server.http import bodies
 from smart_router.server.http.bodies import RefusalError, refusal
 from smart_router.server.http.catalog_intake import CatalogIntake
 from smart_router.server.metrics import SidecarMetrics
+from smart_router.server.recording.rehearsal_budget import RehearsalBudget
 from smart_router.server.recording.spool import Spool
 from smart_router.server.vitals import Vitals
 from smart_router.session.key import owner_of
@@ -58,6 +61,7 @@ class Routes:
         metrics: SidecarMetrics,
         budget: MemoryBudget,
         vitals: Vitals,
+        rehearsals: RehearsalBudget,
     ) -> None:
         self.port_error: str | None = None  # why the agent cannot reach this sidecar
         self._plugin_protocol: int | None = None
@@ -70,6 +74,7 @@ class Routes:
         self._decider = Decider(rollouts, catalogs, self._guards, self._workers, metrics)
         self._budget = budget
         self._vitals = vitals
+        self._rehearsals = rehearsals
         self._intake = CatalogIntake(catalogs, budget)
         metrics.suspended_agents.set_function(
             lambda: self._guards.count_suspended(time.monotonic())
@@ -94,6 +99,7 @@ class Routes:
                 web.post("/v1/top-up", self.top_up),
                 web.post("/v1/outcomes", self.outcomes),
                 web.post("/v1/search", self.search),
+                web.post("/v1/rehearsals", self.rehearsals),
                 web.post("/v1/events", self.events),
             ]
         )
@@ -153,6 +159,13 @@ class Routes:
         )
         return _json(SearchReply(tools=found))
 
+    async def rehearsals(self, request: web.Request) -> web.Response:
+        ask = await bodies.parse(request, RehearsalRequest)
+        rollout = self._rollouts.policy.rollout
+        if refused := await self._rehearsals.reserve(ask, rollout, datetime.now(UTC)):
+            self._metrics.rehearsals.labels(refused).inc()
+        return _json(RehearsalReply(refusal=refused))
+
     async def events(self, request: web.Request) -> web.Response:
         events = await bodies.parse(request, Events)
         if not events.model_fields_set:  # unknown keys are ignored, so it would all be lost
@@ -193,6 +206,10 @@ class Routes:
     def _record(self, part: Session) -> None:
         policy = self._rollouts.policy
         self._spool.add(part, policy.rollout.history_text)
+        for each in part.rehearsals:
+            self._metrics.rehearsal_usd.inc(self._rehearsals.settle(each, policy.rollout.pricing))
+        if part.rehearsals and not part.turns:
+            return
         catalog = self._catalogs.find_any(part.catalog) if part.catalog and part.pruned else None
         removed = handed = 0.0
         if catalog and part.menu:

@@ -23,6 +23,7 @@ from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.http.routes import Routes
 from smart_router.server.metrics import SidecarMetrics
 from smart_router.server.options import SidecarOptions
+from smart_router.server.recording.rehearsal_budget import RehearsalBudget
 from smart_router.server.recording.spool import Spool
 from smart_router.server.vitals import Vitals
 from smart_router.storage.backends import open_store
@@ -53,7 +54,8 @@ async def _serve(options: SidecarOptions, vitals: Vitals, listening: Listening) 
     budget = MemoryBudget(ceiling(options.memory_mib, container.memory_limit()))
     catalogs, metrics = PostedCatalogs(budget), SidecarMetrics(vitals)
     rollouts, spool = Rollouts(options, catalogs), Spool(options, catalogs, metrics, vitals)
-    routes = Routes(rollouts, catalogs, spool, metrics, budget, vitals)
+    rehearsals = RehearsalBudget(options.token_file)
+    routes = Routes(rollouts, catalogs, spool, metrics, budget, vitals, rehearsals)
     rollouts.listeners.append(spool.aim)
     # Before listening: a plugin that heard `disabled` would end its open sessions' menus.
     if options.rollout:
