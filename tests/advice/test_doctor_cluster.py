@@ -48,7 +48,7 @@ def holding(kind, message="Why", reason="R", truth="True"):
 def holdout(status=None, annotations=None, **spec):
     return {
         "metadata": {"name": "support", "annotations": annotations or {}},
-        "spec": {"mode": "shadow", "history": {"text": "opening"}, **spec},
+        "spec": {"mode": "shadow", "history": {"text": "turns"}, **spec},
         "status": status or {},
     }
 
@@ -273,7 +273,12 @@ WARNINGS = {
             "generations": [generation(history=[{"recorded": {}}, {"uri": "gs://b/logs"}])],
         },
         "history-without-text",
-        "opening",
+        "turns",
+    ),
+    "a top-up that nothing can validate": (
+        {"holdout": holdout(topUp="append", history={"text": "opening"})},
+        "history-without-turns",
+        "turns",
     ),
     "out of memory once": (
         {"pods": [pod(status=RUNNING | {"lastState": OOM})]},

@@ -29,9 +29,9 @@ def test_the_three_manifests_and_the_next_steps(project):
     assert source["name"] == objects["ConfigMap"]["metadata"]["name"]
     assert read_catalog(project("back.json", objects["ConfigMap"]["data"][source["key"]])) == tools
     holdout = objects["Holdout"]["spec"]
-    assert (holdout["mode"], holdout["history"]["text"]) == ("shadow", "opening")
+    assert (holdout["mode"], holdout["history"]["text"]) == ("shadow", "turns")
     assert (holdout["topUp"], holdout["recovery"]) == ("append", {"enabled": True})
-    assert 'smartrouter.dev/proxy: "openai,anthropic"' in result.err
+    assert 'smartrouter.dev/proxy: "openai=https://api.openai.com/v1"' in result.err
     for said in ("will be stored", 'smartrouter.dev/app: "support"', "[SmartRouterPlugin()]"):
         assert said in result.err
     as_json = run("init", "support", "-n", "shop", "--catalog", "tools.json", "--json").json

@@ -35,17 +35,10 @@ def test_no_address_is_guessed(name):
         pointed(name, None)
 
 
-@pytest.mark.parametrize(
-    ("held", "followers"),
-    [
-        ("OPENAI_BASE_URL", ["OPENAI_API_BASE"]),
-        ("OPENAI_API_BASE", []),  # LiteLLM would prefer OPENAI_BASE_URL to it
-        ("AZURE_OPENAI_ENDPOINT", []),
-    ],
-)
-def test_an_address_in_a_variable_stays_the_upstream(held, followers):
+@pytest.mark.parametrize("held", ["OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT"])
+def test_an_address_in_a_variable_stays_the_upstream_and_fills_no_other(held):
     variables = pointed("openai", BUILT_IN["openai"], **{held: GATEWAY})
-    assert variables == dict.fromkeys([held, *followers], GATEWAY)
+    assert variables == {held: GATEWAY}
 
 
 def test_claude_code_keeps_what_it_had_and_gains_nothing():

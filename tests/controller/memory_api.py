@@ -25,7 +25,7 @@ class MemoryApi:
         self.objects = {}
         self.watch = lambda kind, body, deleted: None
         self.before_write = lambda write: None
-        self.written = []  # by the operator, but for Events
+        self.written = []  # by the operator, but for Events and keys
         self._versions = count(1)
 
     @property
@@ -84,7 +84,7 @@ class MemoryApi:
                 yield body
 
     async def write(self, namespace, write):
-        if write.kind is not Kind.EVENT:
+        if write.kind not in (Kind.EVENT, Kind.SECRET):
             self.before_write(write)
             self.written.append(write)
         if write.verb == "create":

@@ -5,12 +5,18 @@ import pytest
 from google import genai
 from google.oauth2.credentials import Credentials
 
+from smart_router.proxy.upstreams import BUILT_IN, parse_upstreams
 from smart_router_operator.controller.webhook.injection import find_sidecar
+from smart_router_operator.doctor.cluster import diagnose
+from smart_router_operator.kube.cluster_state import ClusterState
+from smart_router_operator.kube.requests import Kind
 from tests.controller.pods import injected, pod, run_pod
 
 HERE = "http://127.0.0.1:7880"
 GATEWAY = "https://llm.corp.example/v1"
 FROM_SECRET = {"secretKeyRef": {"name": "llm", "key": "url"}}
+PUBLIC = BUILT_IN["openai"]
+EVERY_PROVIDER = ",".join(map("=".join, BUILT_IN.items()))
 ENV_FROM = [{"secretRef": {"name": "keys"}}]
 
 
@@ -22,7 +28,7 @@ def agent(name="agent", fields=None, **variables):
     return {"name": name, "env": env} | (fields or {})
 
 
-def proxied(*containers, providers="openai", notes=None, **spec):
+def proxied(*containers, providers=f"openai={GATEWAY}", notes=None, **spec):
     return injected(pod({"proxy": providers} | (notes or {}), containers=list(containers), **spec))
 
 
@@ -35,12 +41,23 @@ def envs(body):
     return env_of(body["spec"]["containers"][0]), env_of(find_sidecar(body))
 
 
+def destinations(body, container=0):
+    """Where the calls of each variable that leads to the proxy end up."""
+    listed = envs(body)[1].get("SMART_ROUTER_UPSTREAM")
+    upstreams = parse_upstreams(listed.split(",")) if listed else {}
+    return {
+        name: upstreams[value.split("/")[3]]
+        for name, value in env_of(body["spec"]["containers"][container]).items()
+        if str(value).startswith(HERE)
+    }
+
+
 def left_alone(body):
     return body["metadata"]["annotations"].get("smartrouter.dev/not-proxied")
 
 
 def test_every_sdks_variable_points_at_the_proxy_and_the_agent_waits_for_its_socket():
-    body = proxied(agent(), providers="openai, Anthropic,gemini")
+    body = proxied(agent(), providers=EVERY_PROVIDER)
     own, sidecar = envs(body)
     assert {name: value.removeprefix(HERE) for name, value in own.items()} == {
         "OPENAI_BASE_URL": "/openai",
@@ -53,32 +70,91 @@ def test_every_sdks_variable_points_at_the_proxy_and_the_agent_waits_for_its_soc
         "GOOGLE_GEMINI_BASE_URL": "/gemini",
         "GEMINI_API_BASE": "/gemini/v1beta",
     }
-    assert (sidecar, left_alone(body)) == ({"SMART_ROUTER_PROXY_PORT": "7880"}, None)
+    assert (sidecar["SMART_ROUTER_UPSTREAM"], left_alone(body)) == (EVERY_PROVIDER, None)
     assert "('127.0.0.1', 7880)" in find_sidecar(body)["startupProbe"]["exec"]["command"][-1]
     assert injected(body) == body
 
 
-def test_an_address_that_was_there_becomes_the_upstream():
-    own, sidecar = envs(proxied(agent(OPENAI_BASE_URL=f"{GATEWAY}/")))
-    assert own == dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{HERE}/openai")
-    assert sidecar["SMART_ROUTER_UPSTREAM"] == f"openai={GATEWAY}"
+@pytest.mark.parametrize("fields", [{}, {"envFrom": ENV_FROM}])
+def test_a_bare_name_overrides_no_address_in_the_image_and_the_line_to_write_works(fields):
+    container = agent(fields=fields, GOOGLE_GEMINI_BASE_URL=GATEWAY)
+    body = proxied(container, providers="openai, Anthropic,gemini")
+    assert destinations(body) == {"GOOGLE_GEMINI_BASE_URL": GATEWAY}
+    line = f"openai={PUBLIC},anthropic=https://api.anthropic.com,gemini"
+    assert f'smartrouter.dev/proxy: "{line}"' in left_alone(body)
+
+    mended = proxied(container, providers=line)
+    assert (destinations(mended)["OPENAI_BASE_URL"], left_alone(mended)) == (PUBLIC, None)
 
 
-def test_a_client_that_ignored_the_one_variable_set_keeps_its_server():
-    own, sidecar = envs(proxied(agent(OPENAI_API_BASE=GATEWAY)))
-    assert own == {"OPENAI_API_BASE": f"{HERE}/openai"}
-    assert sidecar["SMART_ROUTER_UPSTREAM"] == f"openai={GATEWAY}"
+@pytest.mark.parametrize(
+    "annotation",
+    [f"OpenAI = {GATEWAY}/Team/", f"openai={GATEWAY}/Team,\n", f"openai={GATEWAY}/Team " * 9],
+)
+def test_the_annotation_as_people_write_it(annotation):
+    body = proxied(agent(), providers=annotation)
+    assert (set(destinations(body).values()), left_alone(body)) == ({f"{GATEWAY}/Team"}, None)
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        *(
+            "openai=",
+            "openai=llm:8000",
+            "openai=https://me:hunter2@llm/v1",
+            "openai=http://$(HOST)",
+        ),
+        *(f"openai={HERE}/openai", "https://me:hunter2@llm/v1", f"mistral={GATEWAY}"),
+        f"openai={GATEWAY},openai={PUBLIC}",
+        f"openai={GATEWAY},openai={PUBLIC},openai={PUBLIC}",
+    ],
+)
+def test_a_wrong_annotation_sends_nothing_anywhere(annotation):
+    body = proxied(agent(), providers=annotation)
+    assert body["spec"] == injected(pod(containers=[agent()]))["spec"]
+    assert "hunter2" not in left_alone(body)
+
+
+@pytest.mark.parametrize("annotation", ["openai", f"openai={PUBLIC}"])
+@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "OPENAI_API_BASE"])
+def test_an_address_in_the_spec_stays_and_no_other_clients_variable_is_set(annotation, variable):
+    body = proxied(agent(**{variable: f"{GATEWAY}/"}), providers=annotation)
+    assert (destinations(body), left_alone(body)) == ({variable: GATEWAY}, None)
+    assert envs(body)[1]["SMART_ROUTER_UPSTREAM"] == f"openai={GATEWAY}"
+
+
+@pytest.mark.parametrize(
+    "container", [agent(OPENAI_BASE_URL=FROM_SECRET), agent(fields={"envFrom": ENV_FROM})]
+)
+def test_the_annotation_names_an_address_that_a_secret_holds(container):
+    assert destinations(proxied(container))["OPENAI_BASE_URL"] == GATEWAY
 
 
 def test_each_container_keeps_its_own_server():
-    body = proxied(agent("a"), agent("b", OPENAI_BASE_URL=GATEWAY))
-    urls = [env_of(each)["OPENAI_BASE_URL"] for each in body["spec"]["containers"]]
-    assert urls == [f"{HERE}/openai", f"{HERE}/openai-2"]
-    assert envs(body)[1]["SMART_ROUTER_UPSTREAM"] == f"openai-2={GATEWAY}"
+    containers = agent("a", OPENAI_BASE_URL=GATEWAY), agent("b")
+    body = proxied(*containers, providers=f"openai={PUBLIC}")
+    assert [destinations(body, n)["OPENAI_BASE_URL"] for n in (0, 1)] == [GATEWAY, PUBLIC]
 
-    body = proxied(agent("b", OPENAI_BASE_URL=GATEWAY), agent("a"))
-    assert env_of(body["spec"]["containers"][1]) == {}
-    assert "openai is not proxied in a" in left_alone(body)
+    body = proxied(*containers, providers="openai")
+    assert (destinations(body, 1), left_alone(body)) == ({}, None)
+
+
+def test_a_gateway_in_the_pod_is_not_pointed_at_itself():
+    local = "http://localhost:4000"
+    body = proxied(agent("a"), agent("gateway"), providers=f"openai={local}")
+    assert destinations(body, 0) == destinations(body, 1) == {}
+    assert f'{{name: OPENAI_BASE_URL, value: "{local}"}}' in left_alone(body)
+
+    body = proxied(agent("a", OPENAI_BASE_URL=local), agent("gateway"), providers=f"openai={local}")
+    assert (destinations(body, 0), destinations(body, 1)) == ({"OPENAI_BASE_URL": local}, {})
+
+
+def test_a_container_that_goes_out_another_way_adds_no_upstream():
+    other = agent("b", OPENAI_BASE_URL="https://other/v1", HTTPS_PROXY="http://squid:3128")
+    body = proxied(agent("a"), other)
+    assert envs(body)[1]["SMART_ROUTER_UPSTREAM"] == f"openai={GATEWAY}"
+    assert "the container b is not proxied" in left_alone(body)
 
 
 def test_vertex_is_proxied_at_the_address_that_the_pod_gives():
@@ -123,7 +199,8 @@ def test_a_clouds_client_is_proxied_and_gets_no_second_address(provider, variabl
 UNREADABLE = {
     "a Secret": (agent(OPENAI_BASE_URL=FROM_SECRET), "OPENAI_BASE_URL comes from a Secret"),
     "one of two": (agent(OPENAI_BASE_URL=GATEWAY, OPENAI_API_BASE=FROM_SECRET), "OPENAI_API_BASE"),
-    "envFrom": (agent(fields={"envFrom": ENV_FROM}), "envFrom may set OPENAI_BASE_URL"),
+    "Azure's": (agent(AZURE_OPENAI_ENDPOINT=FROM_SECRET), "AZURE_OPENAI_ENDPOINT comes from"),
+    "LangChain's HTTP proxy": (agent(OPENAI_PROXY="http://squid"), "set HTTPS_PROXY"),
     "a reference": (agent(OPENAI_BASE_URL="http://$(HOST)/v1"), "refers to another variable"),
     "no scheme": (agent(OPENAI_BASE_URL="llm:8000"), "not a plain"),
     "a password": (agent(OPENAI_BASE_URL="https://me:hunter2@llm/v1"), "not a plain"),
@@ -136,7 +213,7 @@ UNREADABLE = {
 @pytest.mark.parametrize("case", UNREADABLE)
 def test_what_cannot_be_read_is_left_alone_and_reported(case):
     container, said = UNREADABLE[case]
-    body = proxied(container)
+    body = proxied(container, providers=f"openai={PUBLIC}")
     assert body["spec"] == injected(pod(containers=[container]))["spec"]
     assert said in left_alone(body)
     assert "hunter2" not in left_alone(body)
@@ -144,7 +221,7 @@ def test_what_cannot_be_read_is_left_alone_and_reported(case):
 
 def test_the_other_providers_are_still_proxied():
     container = agent(OPENAI_BASE_URL=FROM_SECRET, GOOGLE_GENAI_USE_VERTEXAI="True")
-    body = proxied(container, providers="openai,anthropic,gemini,mistral")
+    body = proxied(container, providers=f"{EVERY_PROVIDER},mistral")
     assert envs(body)[0]["ANTHROPIC_BASE_URL"] == f"{HERE}/anthropic"
     for said in ("'mistral' is none of", "openai is not", "set GOOGLE_VERTEX_BASE_URL"):
         assert said in left_alone(body)
@@ -152,7 +229,7 @@ def test_the_other_providers_are_still_proxied():
 
 def test_env_from_with_a_prefix_hides_nothing():
     prefixed = {"envFrom": [ENV_FROM[0] | {"prefix": "DB_"}]}
-    assert envs(proxied(agent(fields=prefixed)))[0]["OPENAI_BASE_URL"] == f"{HERE}/openai"
+    assert envs(proxied(agent(fields=prefixed)))[0]["OPENAI_API_BASE"] == f"{HERE}/openai"
 
 
 def test_the_sidecar_goes_out_through_the_agents_http_proxy_and_the_agent_reaches_loopback():
@@ -208,10 +285,13 @@ def test_the_port_keeps_clear_of_the_pods_own_and_of_the_nodes():
 
 def test_the_status_counts_proxied_pods_and_reports_the_others(live):
     run_pod(live, "a", proxied(agent()))
-    run_pod(live, "b", proxied(agent(OPENAI_BASE_URL=FROM_SECRET)))
+    run_pod(live, "b", proxied(agent(), providers="openai"))
     live.reconcile()
     assert live.split["pods"]["proxied"] == 1
-    assert "b: openai is not proxied in agent" in live.conditions()["NotProxied"]["message"]
+    line = f'smartrouter.dev/proxy: "openai={PUBLIC}"'
+    assert line in live.conditions()["NotProxied"]["message"]
+    findings = diagnose(ClusterState("support", "shop", pods=[live.api.objects[Kind.POD, "b"]]))
+    assert [each.code for each in findings if line in each.problem] == ["not-proxied"]
 
 
 def test_azure_beside_another_server_gets_no_variable_that_its_clients_would_refuse():

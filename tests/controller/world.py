@@ -8,6 +8,7 @@ from datetime import timedelta
 from smart_router.storage.rollout import ROLLOUT_KEY, Rollout
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.api import names
+from smart_router_operator.controller.runtime.app_keys import AppKeys
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
 from smart_router_operator.controller.runtime.monitors import Observations
@@ -18,7 +19,14 @@ from tests.controller.memory_api import NAMESPACE, MemoryApi
 
 INSTALLATION = Installation("router:1", StoreAddress(url="https://store.system.svc", ca="PEM"))
 RESOURCES = (Kind.GENERATION, Kind.HOLDOUT)
-UNWATCHED = (Kind.EVENT, Kind.LEASE, Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET)
+UNWATCHED = (
+    Kind.EVENT,
+    Kind.LEASE,
+    Kind.SECRET,
+    Kind.REPLICA_SET,
+    Kind.STATEFUL_SET,
+    Kind.DAEMON_SET,
+)
 
 
 def sha(text):
@@ -45,7 +53,7 @@ class World:
 
     def restart_operator(self):
         cache = self.cache = ClusterCache()
-        self.metrics = OperatorMetrics()
+        self.metrics, self.keys = OperatorMetrics(), AppKeys(self.api)
 
         def watch(kind, body, deleted):
             if kind not in UNWATCHED:
@@ -58,7 +66,7 @@ class World:
     def reconcile(self):
         """Returns the writes that it made."""
         already = len(self.api.written)
-        parts = self.api, self.cache, self.sidecars, self.metrics
+        parts = self.api, self.cache, self.sidecars, self.keys, self.metrics
         reconciler = Reconciler(
             *parts, lambda: self.installation, lambda: self.api.now, self.observed
         )

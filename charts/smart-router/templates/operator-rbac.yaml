@@ -67,6 +67,9 @@ rules:
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create] # each app's key. It can read or change no Secret, not even that one
+  - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete] # it deletes a pod that its sidecar keeps from starting
   - apiGroups: [""]

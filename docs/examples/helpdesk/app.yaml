@@ -12,7 +12,8 @@ spec:
         app.kubernetes.io/name: helpdesk
         smartrouter.dev/app: helpdesk
       annotations:
-        smartrouter.dev/proxy: openai
+        # For the real OpenAI, write openai=https://api.openai.com/v1 and give your own key below.
+        smartrouter.dev/proxy: openai=http://helpdesk-model:8081/v1
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 5 # the agent only waits for `kubectl exec`
@@ -23,8 +24,6 @@ spec:
         - name: agent
           image: helpdesk-agent:0.1.0
           env:
-            # For the real OpenAI, remove the first of these and give your own key.
-            - {name: OPENAI_BASE_URL, value: "http://helpdesk-model:8081/v1"}
             - {name: OPENAI_API_KEY, value: not-a-real-key}
           resources:
             requests: {cpu: 50m, memory: 128Mi}

@@ -10,4 +10,4 @@ spec:
   recovery: {enabled: true} # lets the model ask for a tool
   neverPrune: [escalate_to_human]
   history:
-    text: opening # records first messages, which retraining needs
+    text: turns # records users' messages, which retraining needs

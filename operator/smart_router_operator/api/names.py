@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 from smart_router.errors import InputError
 
@@ -12,7 +13,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 APP_LABEL = f"{GROUP}/app"
 # On Jobs and their pods: train, retrain or watchdog. The pods lack APP_LABEL, being no part of it.
 JOB_LABEL = f"{GROUP}/job"
-# On every ConfigMap, Job and CronJob of ours. Users may put APP_LABEL on their own.
+# On every Secret, ConfigMap, Job and CronJob of ours. Users may put APP_LABEL on their own.
 MANAGED_LABEL, MANAGER = "app.kubernetes.io/managed-by", "smart-router"
 
 # What users write.
@@ -37,6 +38,7 @@ NOT_PROXIED_ANNOTATION = f"{GROUP}/not-proxied"
 ENDED_AT_ANNOTATION = f"{GROUP}/ended-at"
 EXIT_CODE_ANNOTATION = f"{GROUP}/exit-code"
 PAUSE_KEY = "pause.json"  # in its ConfigMap
+KEY_VARIABLE = "SMART_ROUTER_SECRET"  # the sidecar's, and its name in the app's Secret
 
 JOB_CONTAINER = "job"
 SIDECAR_CONTAINER = "smart-router"
@@ -53,9 +55,19 @@ def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:10]
 
 
+def own_labels(app: str) -> dict[str, str]:
+    return {APP_LABEL: app, MANAGED_LABEL: MANAGER}
+
+
 def wishes_digest(annotations: dict[str, str] | None) -> str:
     """The same for any two pods that ask for the same sidecar."""
     return digest(*((annotations or {}).get(f"{GROUP}/{name}") for name in POD_WISHES))
+
+
+def proxy_line(addresses: Mapping[str, str | None]) -> str:
+    """The annotation as a user writes it. A provider with no address is a bare name."""
+    entries = (f"{name}={url}" if url else name for name, url in addresses.items())
+    return f'{PROXY_ANNOTATION}: "{",".join(entries)}"'
 
 
 def is_disabled(annotations: dict[str, str]) -> bool:
@@ -84,6 +96,10 @@ def check_name(name: str, what: str) -> None:
 
 def pause_name(app: str) -> str:
     return _derive(app, "smart-router-pause")
+
+
+def key_name(app: str) -> str:
+    return _derive(app, "smart-router-key")
 
 
 def rollout_name(app: str) -> str:

@@ -6,8 +6,9 @@ from smart_router_operator.cli.options import AppTarget, AsJson, Namespace, Opti
 from smart_router_operator.printing import console, print_json
 
 _INTRODUCTION = """\
-The Holdout starts in shadow mode, which changes no request. The opening message of every session
-will be stored for 35 days, for training. To store no text, set `history.text` to `none`.
+The Holdout starts in shadow mode, which changes no request. Users' messages will be stored
+for 35 days, to train and validate the router. Keys, e-mail addresses, card and phone numbers are
+taken out first. To store no text, set `history.text` to `none`.
 """
 _LABEL = """\
 1. Label the workload's pod template:
@@ -17,9 +18,10 @@ _PLUGIN = """\
      app = App(name=..., root_agent=..., plugins=[SmartRouterPlugin()])"""
 _FOR_ADK = f"2. Add the plugin, first in the list:\n{_PLUGIN}"
 _FOR_ANY_AGENT = f"""\
-2. Annotate the same template with the model APIs that the agent calls (openai, anthropic or
-   gemini). Its calls then go through the proxy, in any framework and with no code change:
-     {{annotation}}: "openai,anthropic"
+2. Annotate the same template with the address that the agent calls. Its calls then go there
+   through the proxy, in any framework and with no code change. Write one of these, with your own
+   address if the agent uses a gateway, or join several entries with commas:
+{{annotations}}
    An ADK agent in Python can add the plugin instead, first in the list:
 {_PLUGIN}"""
 _APPLY = """\
@@ -51,7 +53,8 @@ def command(
     import yaml
 
     from smart_router.errors import InputError
-    from smart_router_operator.api.names import APP_LABEL, PROXY_ANNOTATION, check_name
+    from smart_router.proxy.upstreams import BUILT_IN
+    from smart_router_operator.api.names import APP_LABEL, check_name, proxy_line
     from smart_router_operator.qualify.inputs import all_tools, declared_agents
     from smart_router_operator.qualify.manifests import render_manifests
 
@@ -72,6 +75,5 @@ def command(
         notes.print(_NO_CONFIG_MAP, style="yellow")
     flag = f" -n {namespace}" if namespace else ""
     steps = "\n".join([_INTRODUCTION, _LABEL, _FOR_ADK if app else _FOR_ANY_AGENT, _APPLY])
-    notes.print(
-        steps.format(label=APP_LABEL, annotation=PROXY_ANNOTATION, name=name, namespace=flag)
-    )
+    lines = "\n".join(f"     {proxy_line({each: url})}" for each, url in BUILT_IN.items())
+    notes.print(steps.format(label=APP_LABEL, annotations=lines, name=name, namespace=flag))

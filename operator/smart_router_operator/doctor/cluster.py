@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from smart_router.protocol import Mode
+from smart_router.protocol import Mode, TopUp
 from smart_router_operator.api import names, statuses
 from smart_router_operator.api.specs import FileSource, GenerationSpec, HoldoutSpec
 from smart_router_operator.api.statuses import GenerationStatus, HoldoutStatus, Phase, Status
@@ -102,16 +102,17 @@ def _watching(app: str, holdout: Json) -> Iterator[Diagnosis]:
 
 
 def _history_text(holdout: HoldoutSpec, line: _Generation | None) -> Iterator[Diagnosis]:
-    if line is None or holdout.history.text != "none" or line.spec.judges == ["prototype"]:
+    if line is None or line.spec.judges == ["prototype"]:
         return
     recorded = [source.recorded is not None for source in line.spec.history]
-    if any(recorded):
-        yield (error if all(recorded) else warning)(
-            "history-without-text",
-            f"{line.name} trains on recorded sessions, but the Holdout records none of their "
-            "words, so it learns nothing from them.",
-            "Set the Holdout's spec.history.text to opening, which stores each first message.",
-        )
+    trains = f"{line.name} trains on recorded sessions, but the Holdout records"
+    fix = "Set the Holdout's spec.history.text to turns, which stores users' messages, redacted."
+    if holdout.history.text == "none" and any(recorded):
+        problem = f"{trains} none of their words, so it learns nothing from them."
+        yield (error if all(recorded) else warning)("history-without-text", problem, fix)
+    elif holdout.history.text == "opening" and all(recorded) and holdout.top_up is not TopUp.NONE:
+        problem = f"{trains} only their first messages, so its top-up cannot be validated."
+        yield warning("history-without-turns", problem, fix)
 
 
 def _lineage(

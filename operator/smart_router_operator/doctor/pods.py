@@ -46,10 +46,10 @@ def _proxy_problem(pod: Json) -> Diagnosis | None:
         return None
     severity = warning if has_proxy(sidecar) else error
     if left_alone := notes.get(names.NOT_PROXIED_ANNOTATION):
-        fix = "Spell that setting out in the container's `env`, and roll the workload out again."
+        fix = "Make that change in the pod template, and roll the workload out again."
         return severity("not-proxied", f"calls to a model bypass the proxy: {left_alone}.", fix)
     if not has_proxy(sidecar):
-        problem = "the proxy was asked for after the pod's creation, or of an earlier operator."
+        problem = "the proxy was asked for after the pod's creation."
         return error("not-proxied", problem, "Put the annotation on the pod template, and restart.")
     return None
 

@@ -40,6 +40,8 @@ class ApiError(SmartRouterError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+        # The API server's own trouble, which says nothing about the request.
+        self.is_passing = status in (0, 401, 429, 502, 503, 504)
 
 
 class NoSuchObjectError(ApiError):

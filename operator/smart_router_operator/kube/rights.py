@@ -15,6 +15,7 @@ RIGHTS = {
     ("batch", "jobs"): "get list watch create patch delete",
     ("batch", "cronjobs"): "get list watch create update delete",
     ("", "configmaps"): "get list watch create update delete",
+    ("", "secrets"): "create",
     ("", "pods"): "list watch patch delete",
     ("", "events"): "list watch create",
     ("", "limitranges"): "list watch",

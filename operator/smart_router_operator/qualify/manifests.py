@@ -46,7 +46,7 @@ spec:
   recovery:
     enabled: true  # lets the model ask for any other tool, through find_tools
   history:
-    text: opening  # stores each session's first message, which training needs
+    text: turns  # stores users' messages, redacted, to train the menus and validate the top-up
     retentionDays: 35
 """
 

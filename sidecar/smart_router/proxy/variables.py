@@ -121,18 +121,21 @@ class Redirects:
         return {_LANGSMITH: self.route("langsmith", url)}
 
     def _address(self, read: Read, variable: str) -> str:
-        url = read(variable)
-        if url and not _PLAIN_URL.fullmatch(url):
-            raise CannotProxyError(f"{variable} is not a plain http or https address")
+        return self.plain(url, variable) if (url := read(variable)) else ""
+
+    def plain(self, url: str, source: str) -> str:
+        """The URL, if it can be an upstream. No error repeats it."""
+        if not _PLAIN_URL.fullmatch(url) or "$(" in url:
+            raise CannotProxyError(f"{source} is not a plain http or https address")
         if re.match(rf"http://(127\.0\.0\.1|localhost):{self._port}(/|$)", url):
-            raise CannotProxyError(f"{variable} already has the proxy's own port")
+            raise CannotProxyError(f"{source} already has the proxy's own port")
         return url.rstrip("/")
 
 
 def _with_unset_variables(
     provider: Provider, held: dict[str, str], named: str | None
 ) -> dict[str, str]:
-    """A variable that is not set stays so, unless its clients would call that address anyway."""
+    """Only a named address fills a variable that is not set, since an image may set it unseen."""
     if not held.keys().isdisjoint(provider.clouds):
         return held  # LangChain's client for Azure refuses to start if it has a base URL too
     if named:
@@ -140,8 +143,6 @@ def _with_unset_variables(
         everyone = {each: named.rstrip("/") + path for each, path in paths.items()}
         if held.items() <= everyone.items():
             return everyone
-    if main := held.get(provider.variable):
-        return dict.fromkeys((provider.variable, *provider.followers), main) | held
     return held
 
 

@@ -145,12 +145,13 @@ class Children:
             "spec": cron_job_spec(settings.schedule, marks, job),
         }
 
-    def _labels(self) -> dict[str, str]:
-        return {names.APP_LABEL: self._app.key.name, names.MANAGED_LABEL: names.MANAGER}
-
     def _metadata(self, name: str, owners: Sequence[Object]) -> Json:
         references = [owner.reference() for owner in owners]
-        return {"name": name, "labels": self._labels(), "ownerReferences": references}
+        return {
+            "name": name,
+            "labels": names.own_labels(self._app.key.name),
+            "ownerReferences": references,
+        }
 
     def _marks(self, task: str, about: Generation | None, line: Line | None = None) -> Json:
         """What a Job's answer refers to, which may have changed by the time it comes."""
@@ -159,6 +160,6 @@ class Children:
             names.LINE_ANNOTATION: line and line.applied.name,
         }
         return {
-            "labels": self._labels() | {names.JOB_LABEL: task},
+            "labels": names.own_labels(self._app.key.name) | {names.JOB_LABEL: task},
             "annotations": {key: value for key, value in annotations.items() if value},
         }

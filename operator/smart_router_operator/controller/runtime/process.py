@@ -18,6 +18,7 @@ from aiohttp import web
 from smart_router.errors import InputError
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.controller.runtime import monitors
+from smart_router_operator.controller.runtime.app_keys import AppKeys
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.endpoints import health_app, webhook_app
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
@@ -155,7 +156,7 @@ class _Operator:
     async def _lead(self) -> None:
         _log.info("this replica reconciles")
         poller = StatusPoller(self._enqueue)
-        parts = self._api, self._cache, poller, self._metrics
+        parts = self._api, self._cache, poller, AppKeys(self._api), self._metrics
         reconciler = Reconciler(*parts, lambda: self._installation, observed=self._observed)
         workers = self._workers = AppWorkers(reconciler.reconcile, self._metrics)
         self._metrics.leader.set(1)

@@ -13,6 +13,7 @@ from smart_router_operator.controller.children.wanted import Children
 from smart_router_operator.controller.lifecycle.lineage import Lineage
 from smart_router_operator.controller.plan import plan
 from smart_router_operator.controller.runtime import job_diagnosis, objects
+from smart_router_operator.controller.runtime.app_keys import AppKeys
 from smart_router_operator.controller.runtime.cache import Address, ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
 from smart_router_operator.controller.runtime.monitors import Observations
@@ -26,7 +27,6 @@ _WAITING_SECONDS = 5  # no event comes when a Job's pod gets stuck, or a pod's g
 _RETRY_SECONDS = 15
 _MAX_WRITES_TO_ONE = 12  # in a pass. More, and something undoes them
 _MAX_EVENT = 1024
-_PASSING = (0, 401, 429, 502, 503, 504)  # the API server's own trouble, not this write's
 _log = logging.getLogger(__name__)
 
 
@@ -42,6 +42,7 @@ class Reconciler:
     api: AsyncCluster
     cache: ClusterCache
     sidecars: StatusPoller
+    keys: AppKeys
     metrics: OperatorMetrics
     installation: Callable[[], Installation]
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
@@ -50,6 +51,8 @@ class Reconciler:
     async def reconcile(self, key: AppKey) -> float | None:
         """Returns the seconds after which to look again, if no event will say when."""
         this = _Pass(key)
+        # First, since a new pod's sidecar reads the key as it starts.
+        await self.keys.provide(self.cache.app(key), self.clock())
         for job in self.cache.app(key).jobs:
             if job.finished_at is None or job.answer is None:
                 await self._inspect(this, job)
@@ -107,7 +110,7 @@ class Reconciler:
         try:
             answer = await self.api.write(namespace, write)
         except ApiError as error:
-            if error.status in _PASSING:
+            if error.is_passing:
                 raise
             if why := await self._catch_up(this, write, error):
                 self._refused(this, write, why)

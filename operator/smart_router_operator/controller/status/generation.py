@@ -88,7 +88,7 @@ def _observing(app: App, line: Line, live: Generation) -> str:
     if not any(source.recorded for source in line.applied.spec.history):
         return f"{message}. Add to its history, or add `recorded` to spec.history"
     if app.holdout is None or app.holdout.spec.history.text == "none":
-        return f"{message}, and gains none until the Holdout has history.text: opening"
+        return f"{message}, and gains none until the Holdout has history.text: turns"
     if app.holdout.split.mode == "disabled":
         return f"{message}, and gains none while the Holdout is disabled"
     return message

@@ -7,10 +7,8 @@ in turn must not send its calls to 127.0.0.1 through its HTTP proxy.
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from smart_router_operator.controller.webhook.container_env import (
-    ContainerEnv,
-    UnreadableSettingError,
-)
+from smart_router.proxy.variables import CannotProxyError
+from smart_router_operator.controller.webhook.pod_spec import ContainerEnv
 from smart_router_operator.kube.requests import Json
 
 LOOPBACK = "127.0.0.1"
@@ -55,7 +53,7 @@ def _share(variable: str, path: PurePosixPath, mounts: list[Json], egress: Egres
     """Mounts the volume that holds the path, and returns where the sidecar finds it."""
     holders = [each for each in mounts if path.is_relative_to(each["mountPath"])]
     if not holders:
-        raise UnreadableSettingError(
+        raise CannotProxyError(
             f"{variable} names a file of the agent's image, which the sidecar cannot read "
             "(mount it from a ConfigMap)"
         )
@@ -68,7 +66,7 @@ def _share(variable: str, path: PurePosixPath, mounts: list[Json], egress: Egres
 
 def _read_only(mount: Json, path: str) -> Json:
     if mount.get("subPathExpr"):
-        raise UnreadableSettingError(f"the CA's volume {mount['name']} has a subPathExpr")
+        raise CannotProxyError(f"the CA's volume {mount['name']} has a subPathExpr")
     part = {key: mount[key] for key in ("name", "subPath") if key in mount}
     return part | {"mountPath": path, "readOnly": True}
 

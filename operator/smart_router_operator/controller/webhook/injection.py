@@ -12,10 +12,9 @@ from smart_router_operator.api import names
 from smart_router_operator.api.specs import OBJECT_NAME
 from smart_router_operator.controller import containers
 from smart_router_operator.controller.state import Installation, NamespaceRule
-from smart_router_operator.controller.webhook.container_env import ContainerEnv
-from smart_router_operator.controller.webhook.proxying import PROVIDERS, PROXY_PORT, Proxying
+from smart_router_operator.controller.webhook.pod_spec import ContainerEnv, PodWishes
+from smart_router_operator.controller.webhook.proxying import PROXY_PORT, Proxying
 from smart_router_operator.controller.webhook.sizing import NoRoomError, sidecar_resources
-from smart_router_operator.controller.webhook.wishes import PodWishes
 from smart_router_operator.kube.requests import Json
 
 _ROLLOUT_VOLUME, _ROLLOUT_FOLDER = "smart-router-rollout", "/etc/smart-router"
@@ -55,7 +54,7 @@ def inject(pod: Json, installation: Installation, rules: Sequence[NamespaceRule]
     ports = _ports(spec, wishes)
     if obstacle := _obstacle(spec, app, ports, wishes):
         return skip(pod, obstacle)
-    sidecar = _sidecar(spec, ports, wishes, installation)
+    sidecar = _sidecar(spec, app, ports, wishes, installation)
     # Pod-level resources must cover the containers' own, so ours could invalidate the pod.
     if not spec.get("resources"):
         try:
@@ -64,7 +63,11 @@ def inject(pod: Json, installation: Installation, rules: Sequence[NamespaceRule]
         except NoRoomError as error:
             return skip(pod, str(error))
 
-    proxying = _proxying(spec, ports, wishes)
+    annotation, left_alone = wishes.proxy, []
+    if annotation and spec.get("hostNetwork") and not wishes.asked("proxy-port", ports.proxy):
+        annotation = ""
+        left_alone.append(f"with hostNetwork, set {names.GROUP}/proxy-port to a free port")
+    proxying = Proxying(annotation, ports.proxy, containers=len(spec.get("containers") or ()))
     patch = _env_patch(spec, ports, proxying)
     if proxying.equip(sidecar) and spec.get("hostNetwork"):
         sidecar["ports"].append({"containerPort": ports.proxy})
@@ -73,10 +76,8 @@ def inject(pod: Json, installation: Installation, rules: Sequence[NamespaceRule]
     volumes.append(containers.token_volume(SIDECAR_AUDIENCE))
     secrets = [{"name": name} for name in installation.pull_secrets]
     missing = [each for each in secrets if each not in (spec.get("imagePullSecrets") or ())]
-    notes = {
-        names.WARNING_ANNOTATION: wishes.warnings,
-        names.NOT_PROXIED_ANNOTATION: proxying.left_alone,
-    }
+    left_alone += proxying.left_alone
+    notes = {names.WARNING_ANNOTATION: wishes.warnings, names.NOT_PROXIED_ANNOTATION: left_alone}
     patch += [
         # Last, so that it delays no other init container and adds to none's resources.
         *_append(spec, "initContainers", [sidecar]),
@@ -84,7 +85,7 @@ def inject(pod: Json, installation: Installation, rules: Sequence[NamespaceRule]
         *_append(spec, "imagePullSecrets", missing),
         *_annotate(pod, notes),
     ]
-    return Injection("injected", patch, wishes.warnings + proxying.left_alone)
+    return Injection("injected", patch, wishes.warnings + left_alone)
 
 
 def skip(pod: Json, why: str) -> Injection:
@@ -137,14 +138,19 @@ def _obstacle(spec: Json, app: str, ports: _Ports, wishes: PodWishes) -> str | N
     return None
 
 
-def _sidecar(spec: Json, ports: _Ports, wishes: PodWishes, installation: Installation) -> Json:
+def _sidecar(
+    spec: Json, app: str, ports: _Ports, wishes: PodWishes, installation: Installation
+) -> Json:
     args = ["sidecar", "--supervise", "--rollout", f"{_ROLLOUT_FOLDER}/{ROLLOUT_KEY}"]
     args += ["--port", str(ports.plugin), "--status-port", str(ports.status)]
     mount = {"name": _ROLLOUT_VOLUME, "mountPath": _ROLLOUT_FOLDER, "readOnly": True}
+    # Optional, so that a missing key never blocks a pod. The sidecar then makes its own.
+    key = {"name": names.key_name(app), "key": names.KEY_VARIABLE, "optional": True}
     # No readiness or liveness probe: the kubelet counts a native sidecar in its pod's readiness.
     sidecar: Json = containers.container(names.SIDECAR_CONTAINER, args, [mount], installation) | {
         "image": installation.sidecar_image or installation.image,
         "restartPolicy": "Always",
+        "env": [{"name": names.KEY_VARIABLE, "valueFrom": {"secretKeyRef": key}}],
         "ports": [{"name": names.STATUS_PORT_NAME, "containerPort": ports.status}],
     }
     if spec.get("hostNetwork"):  # declared, it keeps two such pods off one node
@@ -154,19 +160,6 @@ def _sidecar(spec: Json, ports: _Ports, wishes: PodWishes, installation: Install
     if secret := wishes.get("env-secret", OBJECT_NAME, "a Secret's name"):
         sidecar["envFrom"] = [{"secretRef": {"name": secret, "optional": True}}]
     return sidecar
-
-
-def _proxying(spec: Json, ports: _Ports, wishes: PodWishes) -> Proxying:
-    listed = wishes.get("proxy", r"[\s\S]*", "a list of providers") or ""
-    asked = dict.fromkeys(listed.lower().replace(",", " ").split())
-    providers = [name for name in asked if name in PROVIDERS]
-    problems = [f"{it!r} is none of {', '.join(PROVIDERS)}" for it in asked if it not in PROVIDERS]
-    if providers and spec.get("hostNetwork") and not wishes.asked("proxy-port", ports.proxy):
-        providers = []
-        problems.append(f"with hostNetwork, set {names.GROUP}/proxy-port to a free port")
-    proxying = Proxying(providers, ports.proxy)
-    proxying.left_alone += problems
-    return proxying
 
 
 def _env_patch(spec: Json, ports: _Ports, proxying: Proxying) -> list[Json]:

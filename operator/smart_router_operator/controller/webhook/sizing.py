@@ -19,7 +19,7 @@ from kubernetes.utils import quantity
 from smart_router.errors import SmartRouterError
 from smart_router_operator.api.specs import QUANTITY, SIDECAR_MIB, SIDECAR_MILLICORES, Resources
 from smart_router_operator.controller.state import NamespaceRule
-from smart_router_operator.controller.webhook.wishes import PodWishes
+from smart_router_operator.controller.webhook.pod_spec import PodWishes
 from smart_router_operator.kube.requests import Json, Kind
 
 _MI = 2**20

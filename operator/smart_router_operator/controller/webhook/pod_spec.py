@@ -1,14 +1,38 @@
-"""A container's environment, as far as its spec shows it."""
+"""What the webhook reads from a pod: its annotations, and its containers' variables."""
 
-from smart_router.errors import SmartRouterError
+import re
+
+from smart_router.proxy.variables import CannotProxyError
+from smart_router_operator.api import names
 from smart_router_operator.kube.requests import Json
 
 
-class UnreadableSettingError(SmartRouterError):
-    """The proxy would need a setting that the pod's spec does not spell out."""
+class PodWishes:
+    """What a pod's annotations ask of its sidecar. An invalid one is ignored with a warning."""
+
+    def __init__(self, annotations: dict[str, str] | None) -> None:
+        notes = annotations or {}
+        self._values = {name: notes.get(f"{names.GROUP}/{name}") for name in names.POD_WISHES}
+        self.proxy = notes.get(names.PROXY_ANNOTATION, "")
+        self.warnings: list[str] = []
+
+    def get(self, name: str, pattern: str, meaning: str) -> str | None:
+        value = self._values[name]
+        if value is None or (len(value) <= 253 and re.fullmatch(pattern, value)):
+            return value
+        self.ignore(name, f"it is not {meaning}")
+        return None
+
+    def ignore(self, name: str, why: str) -> None:
+        self.warnings.append(f"ignored {names.GROUP}/{name}: {why}")
+
+    def asked(self, name: str, value: object) -> bool:
+        return self._values[name] == str(value)
 
 
 class ContainerEnv:
+    """The variables in a container's spec. Those of its image or a `.env` file do not show."""
+
     def __init__(self, container: Json) -> None:
         self.entries: list[Json] = list(container.get("env") or ())
         self._sources: list[Json] = container.get("envFrom") or []
@@ -21,9 +45,9 @@ class ContainerEnv:
         """Empty if `env` does not set it."""
         entry = self.entry(name) or {}
         if entry.get("valueFrom"):
-            raise UnreadableSettingError(f"{name} comes from a Secret, a ConfigMap or a field")
+            raise CannotProxyError(f"{name} comes from a Secret, a ConfigMap or a field")
         if "$(" in entry.get("value", ""):
-            raise UnreadableSettingError(f"{name} refers to another variable")
+            raise CannotProxyError(f"{name} refers to another variable")
         return str(entry.get("value", ""))
 
     def possible_sources(self, name: str) -> list[Json]:
@@ -44,7 +68,3 @@ class ContainerEnv:
             self.entries = [new if each["name"] == name else each for each in self.entries]
         else:
             self.entries.append(new)
-
-    def set_default(self, name: str, value: str) -> None:
-        if not self.entry(name) and not self.possible_sources(name):
-            self.set(name, value)
