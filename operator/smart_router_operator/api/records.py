@@ -5,13 +5,15 @@ generation is Live is not: it follows from these facts, so no crash can leave tw
 """
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from smart_router.protocol import Wire
 from smart_router_operator.api.orders import RetrainResult, TrainResult
 from smart_router_operator.api.verdicts import WatchdogResult
 
-Trigger = Literal["applied", "edit", "annotation", "withdrawal", "schedule"]
+Trigger = Literal["applied", "edit", "annotation", "withdrawal", "repair", "schedule"]
 # accepted: fit to serve. abandoned: an edit overtook its training.
 Outcome = Literal["accepted", "rejected", "failed", "abandoned"]
 
@@ -52,9 +54,7 @@ class Record(Wire):
     trigger: Trigger = "applied"
     model: str  # the fingerprint of the fields that it is trained from
     retrain_token: str | None = None
-    # Above 0, it replaces a damaged artifact, and is the attempt of that number. Its trigger is
-    # then `withdrawal`, since an earlier operator could not read a record with a new one.
-    repair: int = 0
+    repair: int = 0  # how many repairs in a row its line has made, with this one
 
     attempt: int = 0
     candidate: str | None = None  # trained, and to be compared again
@@ -72,9 +72,12 @@ class Record(Wire):
     banned: list[str] = []  # every artifact of the app that the watchdog withdrew
     check: RetrainReading | None = None
 
-    @property
-    def started_by(self) -> str:
-        return "repair" if self.repair else self.trigger
+    @model_validator(mode="before")
+    @classmethod
+    def _read_a_stored_repair(cls, fields: Any) -> Any:
+        """Stored records may give a repair the trigger `withdrawal`."""
+        is_repair = isinstance(fields, dict) and fields.get("repair")
+        return fields | {"trigger": "repair"} if is_repair else fields
 
 
 class HoldoutRecord(Wire):

@@ -95,7 +95,7 @@ def _successor_writes(app: App, advanced: App, lineage: Lineage) -> Iterator[Wri
                 yield Write("patch", each.kind, each.name, patch)
         for each in advanced.generations:
             if not each.uid and each.record.line == line.applied.name:
-                message = f"Started {each.name} (trigger: {each.record.started_by})"
+                message = f"Started {each.name} (trigger: {each.record.trigger})"
                 event = Event(line.applied, "SuccessorStarted", message)
                 yield writes.create(Kind.GENERATION, _successor_body(each, owner), event)
 

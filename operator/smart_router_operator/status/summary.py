@@ -147,7 +147,7 @@ def _cycle(generation: state.Generation, lineage: Lineage) -> Cycle:
     return Cycle(
         name=generation.name,
         phase=GenerationStatus.model_validate(generation.status).phase,
-        trigger=record.started_by,
+        trigger=record.trigger,
         message=record.withdrawal.message if record.withdrawal else record.message,
         training=record.result,
         finished_at=record.finished_at,

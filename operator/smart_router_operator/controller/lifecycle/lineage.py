@@ -138,9 +138,9 @@ class Lineage:
         about_live = check and self.live and check.artifact == self.live.sha256
         return bool(about_live and check and check.result and check.result.artifact_lost)
 
-    def repair_due(self, line: Line) -> bool:
+    def _repair_due(self, line: Line) -> bool:
         """A repair that does not help is followed by another, each after a longer wait."""
-        if self.live is None or self.live.record.line != line.applied.name or line.request:
+        if self.live is None or self.live.record.line != line.applied.name:
             return False
         head, check = line.head.record, line.applied.record.check
         if check and check.due_after == line.last_number and self._checked_as_lost(line):
@@ -156,8 +156,8 @@ class Lineage:
             return line.request
         if not self.keeps_schedule(line):
             return None
-        if self.repair_due(line):
-            return "withdrawal"
+        if self._repair_due(line):
+            return "repair"
         withdrawal = line.accepted[-1].record.withdrawal if line.accepted else None
         if withdrawal and withdrawal.last_number >= line.last_number:
             return "withdrawal"

@@ -76,7 +76,7 @@ def _judge(lineage: Lineage, line: Line, result: TrainResult) -> tuple[Outcome, 
     if result.sha256 in lineage.banned:
         return "rejected", "Training gave an artifact that the watchdog withdrew: add newer history"
     live = lineage.live
-    if live is None or line.head.record.trigger not in ("schedule", "withdrawal"):
+    if live is None or line.head.record.trigger not in ("schedule", "withdrawal", "repair"):
         return "accepted", result.message
     if lineage.superseded(line):
         return "rejected", f"{live.name}, of a newer line, went Live meanwhile"

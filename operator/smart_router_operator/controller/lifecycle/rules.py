@@ -73,8 +73,7 @@ def _start_successors(app: App, now: datetime) -> App:
     lineage = Lineage(app, now)
     for line in lineage.lines:
         if line.may_train and line.head.finished and (trigger := lineage.successor_due(line)):
-            repair = line.head.record.repair + 1 if lineage.repair_due(line) else 0
-            app = app.having(_successor(app, line, trigger, now).noting(repair=repair))
+            app = app.having(_successor(app, line, trigger, now))
     return app
 
 
@@ -89,6 +88,7 @@ def _successor(app: App, line: Line, trigger: Trigger, now: datetime) -> Generat
         number=number,
         intent=_next_intent(app) if line.request else line.head.record.intent,
         trigger=trigger,
+        repair=line.head.record.repair + 1 if trigger == "repair" else 0,
         model=applied.spec.fingerprint(),
         retrain_token=applied.retrain_token or line.head.record.retrain_token,
     )

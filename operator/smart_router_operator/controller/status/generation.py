@@ -114,7 +114,7 @@ def generation_status(
         columns={name: text for name, text in columns.items() if text},
         phase=own.phase,
         line=record.line,
-        trigger=record.started_by,
+        trigger=record.trigger,
         job=job.name if job else None,
         artifact=generation.sha256,
         complete=complete,
