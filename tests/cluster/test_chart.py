@@ -52,8 +52,9 @@ def test_with_an_existing_secret_rendering_is_stable_and_holds_no_key():
         ({"watchNamespaces": ["Shop"]}, "Shop"),
         ({"store": {"url": "s3://bucket"}}, "s3://bucket"),
         ({"tls": {"existingSecret": "mine"}}, "tls.caBundle"),
+        ({"webhook": {"port": None}}, "port"),
     ],
-    ids=["misspelt key", "bad namespace", "unknown store", "secret without its CA"],
+    ids=["misspelt key", "bad namespace", "unknown store", "secret without its CA", "no port"],
 )
 def test_bad_values_are_refused_by_name(values, complaint):
     done = attempt(*TEMPLATE, stdin=yaml.safe_dump(values))
@@ -111,15 +112,13 @@ def test_the_operator_checks_exactly_the_rights_that_the_chart_grants():
             {"image": {"tag": 7}, "sidecar": {"image": {"repository": "small"}}},
             "--sidecar-image=small:7",
         ),
-        ({"sidecar": None, "operator": {"replicas": None}}, "--sidecar-image=smart-router:0.1.0"),
-        ({"webhook": {"port": None}}, "--webhook-port=10250"),
         ({"webhook": {"port": 9443}}, "--webhook-port=9443"),
         (
             {"sidecar": {"resources": {"requests": None, "limits": {"cpu": 0.5}}}},
             '--sidecar-resources={"limits":{"cpu":"0.5","memory":"1Gi"}}',
         ),
     ],
-    ids=["one image", "two images", "reused values", "no port", "a port", "resources"],
+    ids=["one image", "two images", "a port", "resources"],
 )
 def test_values_reach_the_operator(values, flag):
     assert flag in pod_of(render(values), "operator")["containers"][0]["args"]

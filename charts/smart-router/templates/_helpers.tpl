@@ -7,9 +7,8 @@
 {{ include "smart-router.reference" (list .Values.image.repository (.Values.image.tag | default .Chart.AppVersion)) }}
 {{- end }}
 
-{{/* With `helm upgrade --reuse-values`, a value that the earlier chart lacked is absent. */}}
 {{- define "smart-router.sidecarImage" -}}
-{{- $own := (.Values.sidecar).image | default dict -}}
+{{- $own := .Values.sidecar.image -}}
 {{- $tag := $own.tag | default .Values.image.tag | default .Chart.AppVersion -}}
 {{ include "smart-router.reference" (list ($own.repository | default .Values.image.repository) $tag) }}
 {{- end }}
@@ -17,7 +16,7 @@
 {{/* As JSON, with each quantity a string. */}}
 {{- define "smart-router.sidecarResources" -}}
 {{- $resources := dict -}}
-{{- range $side, $amounts := (.Values.sidecar).resources -}}
+{{- range $side, $amounts := .Values.sidecar.resources -}}
 {{- $texts := dict -}}
 {{- range $name, $amount := $amounts }}{{ $_ := set $texts $name (toJson $amount | trimAll "\"") }}{{ end -}}
 {{- $_ := set $resources $side $texts -}}

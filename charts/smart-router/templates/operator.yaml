@@ -1,6 +1,6 @@
 {{- $operator := list . "operator" }}
-{{- $replicas := .Values.operator.replicas | default 2 | int }}
-{{- $port := .Values.webhook.port | default 10250 | int }}
+{{- $replicas := .Values.operator.replicas | int }}
+{{- $port := .Values.webhook.port | int }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -46,12 +46,8 @@ spec:
             - --port=8443
             - --tls-cert=/etc/smart-router/tls/tls.crt
             - --tls-key=/etc/smart-router/tls/tls.key
-            {{- with .Values.store.namespaceQuota }}
-            - --namespace-quota={{ . }}
-            {{- end }}
-            {{- if hasKey .Values.store "deletedNamespaceDays" }}
+            - --namespace-quota={{ .Values.store.namespaceQuota }}
             - --deleted-namespace-days={{ .Values.store.deletedNamespaceDays }}
-            {{- end }}
             {{- range .Values.watchNamespaces }}
             - --namespace={{ . }}
             {{- end }}
