@@ -12,7 +12,7 @@ demo: .venv/.product ## Run the whole loop on this machine, with a simulated mod
 	$(BIN)/smart-router demo
 
 test: ## Run every check and test
-	$(MAKE) --jobs=2 prepare-cluster check .venv-headroom/.ready
+	$(MAKE) --jobs=2 prepare-cluster check test-alerts .venv-headroom/.ready
 	$(MAKE) test-fast test-cluster
 
 test-fast: .venv/.dev .venv-headroom/.ready ## Run the tests that need no cluster

@@ -187,6 +187,18 @@ def test_sessions_that_fail_open_are_reported(install):
     install.has_fired(("FailingOpen", APP))
 
 
+@pytest.mark.parametrize(("answered", "fires"), [(0, True), (9, True), (99, False)])
+def test_sessions_that_the_plugin_fails_open_are_reported(install, answered, fires):
+    def decide():
+        metrics = install.sidecars["agent"].metrics
+        metrics.count_plugin_events({"fail_open": 1})
+        if answered:
+            metrics.decisions.labels("routed", "routed").inc(answered)
+
+    install.run(20, decide)
+    install.has_fired(*[("FailingOpen", APP)] * fires)
+
+
 def test_a_generation_that_expires_soon_is_reported_across_a_failover(install):
     install.world.apply(retrain={"maxAgeDays": 1, "expireAfterDays": 2})
     install.run(40)

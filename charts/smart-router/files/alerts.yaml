@@ -59,14 +59,20 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.app }} stops routing within three days."
           description: Its generation expires, and no retrain has replaced or confirmed it.
       - alert: SmartRouterFailingOpen
+        # The sidecar counts its own answers. The plugin and the proxy count when none came in time.
         expr: >-
-          sum by (namespace, app) (rate(smart_router_decisions_total{reason="fail-open"}[10m]))
-          / sum by (namespace, app) (rate(smart_router_decisions_total[10m])) > 0.05
+          sum by (namespace, app) (
+            rate(smart_router_decisions_total{reason="fail-open"}[10m])
+            or rate(smart_router_plugin_events_total{event="fail_open"}[10m])
+          ) / sum by (namespace, app) (
+            rate(smart_router_decisions_total[10m])
+            or rate(smart_router_plugin_events_total{event="fail_open"}[10m])
+          ) > 0.05
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Over 5% of the decisions of {{ $labels.namespace }}/{{ $labels.app }} fail open."
-          description: Those sessions get the full list. smart_router_fail_open_total has the cause.
+          description: Those sessions get the full list. smart_router_fail_open_total has the cause, or else the agent's log does.
       - alert: SmartRouterStoreDown
         expr: >-
           max by (namespace, app) (
