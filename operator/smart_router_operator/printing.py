@@ -9,7 +9,7 @@ import logging
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +19,29 @@ if TYPE_CHECKING:
 
 # All but the tab and the newline, with the codes that reverse the direction of text.
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNNAMED_AGENT = re.compile(r"agent-[0-9a-f]{8,}")
+_TELLING_TOOLS = 3
+HOW_TO_NAME_AN_AGENT = (
+    "To name an agent, have it send the header x-agent-name with its model calls."
+)
 
 
 def printable(text: object) -> str:
     return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], str(text))
+
+
+def is_unnamed(agent: str) -> bool:
+    """The proxy knows an agent that sends no name by a hash of its tools and its instruction."""
+    return bool(_UNNAMED_AGENT.fullmatch(agent))
+
+
+def describe_agent(agent: str, tools: int, calls: Mapping[str, float]) -> str:
+    """Its name, and where that is only a hash, what a person would know it by."""
+    if not is_unnamed(agent):
+        return agent
+    commonest = sorted(filter(calls.get, calls), key=lambda name: -calls[name])[:_TELLING_TOOLS]
+    mostly = f", mostly {', '.join(commonest)}" if commonest else ""
+    return f"{agent} ({tools:,} tools{mostly})"
 
 
 def print_text(text: object = "", *, stderr: bool = False) -> None:

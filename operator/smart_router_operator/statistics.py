@@ -12,6 +12,7 @@ from statistics import NormalDist, fmean
 
 ALPHA = 0.05
 _TIGHTEST_AT = 5000  # sessions; must be fixed before any data is seen
+_SPREAD_OF_SAVINGS = 0.2  # between sessions; a guess
 _SPLIT_PRIOR_SESSIONS = 100
 _SPLIT_ODDS = 1000
 _RARE_PRIOR = (1, 9)  # a miss rate is expected to be small, and may be anything
@@ -79,6 +80,23 @@ def difference(first: Mean, second: Mean, alpha: float) -> Interval:
     gap, error = first.value - second.value, math.sqrt(first.variance + second.variance)
     reach = multiplier(first.count + second.count, alpha) * error
     return Interval(gap, gap - reach, gap + reach)
+
+
+def share_saved(saved: Sequence[float], of: Sequence[float]) -> Interval:
+    """The ratio of two sums, with a plain 95% interval: it is looked at only once.
+
+    A few sessions can all happen to save alike, so their spread gets one assumed session on top.
+    """
+    count, total = len(of), math.fsum(of)
+    if not total:
+        return Interval(0, 0, 0)
+    share = math.fsum(saved) / total
+    residuals = (
+        (part - share * whole) * count / total for part, whole in zip(saved, of, strict=True)
+    )
+    squares = math.fsum(each**2 for each in residuals) + _SPREAD_OF_SAVINGS**2
+    reach = 2 * math.sqrt(squares / count / max(count - 1, 1))
+    return Interval(share, share - reach, min(share + reach, 1))
 
 
 def score_difference(first: Mean, second: Mean, risk: float) -> Interval:

@@ -28,7 +28,17 @@ def test_it_needs_tools_from_somewhere():
 
 
 def test_over_the_limit_it_names_the_widest_set_that_is_sent(artifact):
-    command = "explain", "hello", "--artifact", artifact, "--max-declarations", 5
+    command = (
+        "explain",
+        "hello",
+        "--artifact",
+        artifact,
+        "--max-declarations",
+        5,
+        "--top-up",
+        "none",
+    )
+    command += ("--no-recovery",)
     sent = run(*command, "--json").json["tools"]
     decision = run(*command).out.partition("Decision: ")[2]
     assert len(sent) == 5

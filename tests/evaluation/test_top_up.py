@@ -27,14 +27,14 @@ def evaluate(tmp_path, artifact):
 
 @pytest.mark.parametrize("how", ["append", "lean"])
 def test_a_later_turn_gets_its_tool_and_pays_for_it(evaluate, how):
-    without = evaluate(wandering(ORDERS), "--json").json
+    without = evaluate(wandering(ORDERS), "--top-up", "none", "--json").json
     result = evaluate(wandering(ORDERS), "--top-up", how, "--json").json
 
     assert without["complete"] < 0.2
     assert result["complete"] >= 0.95
     assert result["handOvers"]["shareOfCalls"] > 0.25
     assert result["handOvers"]["unreadTurns"] == 0
-    assert how == "lean" or result["saving"] < without["saving"]
+    assert result["foreseen"] > without["foreseen"]
 
 
 def test_turns_without_text_are_not_called_complete_and_it_says_so(evaluate):
@@ -105,7 +105,9 @@ def test_it_says_when_routing_would_raise_the_bill(evaluate, tmp_path):
 def test_dollars_follow_the_prices_and_the_traffic(evaluate, tmp_path):
     def dollars(per_million):
         prices = tmp_path / "prices.json"
-        prices.write_text(json.dumps({"mine": {"input": per_million, "cacheFloor": 1024}}))
+        prices.write_text(
+            json.dumps({"mine": {"input": per_million, "output": per_million, "cacheFloor": 1024}})
+        )
         flags = "--model", "mine", "--pricing", prices, "--sessions-per-day", 2000, "--json"
         return evaluate(ORDERS, *flags).json["dollars"]
 
@@ -118,6 +120,28 @@ def test_dollars_follow_the_prices_and_the_traffic(evaluate, tmp_path):
     assert dear["caveat"] is None
 
 
+def test_tool_search_has_a_row_where_the_model_has_it(evaluate):
+    varied = shop.sessions(100, seed=6)
+    result = evaluate(varied, "--model", "gpt-5.4", "--json").json
+    greetings = [
+        each.model_copy(update={"turns": [Turn(user="hi"), *each.turns]}) for each in ORDERS
+    ]
+    unpruned = evaluate(greetings, "--model", "claude-sonnet-5-5", "--top-up", "none").out
+
+    assert result["toolSearch"]["foreseen"] < result["foreseen"]
+    assert result["savingInterval"][0] < result["saving"] < result["savingInterval"][1]
+    assert "\ntool search " in unpruned
+    assert "tool search is the better choice" in unpruned
+    assert "tool search" not in evaluate(ORDERS, "--model", "gemini-3.5-flash").out
+
+
+def test_an_agent_that_is_only_a_hash_is_described(evaluate):
+    out = evaluate([each.model_copy(update={"agent": "agent-0a1b2c3d"}) for each in ORDERS]).out
+
+    assert "agent-0a1b2c3d (48 tools, mostly find_order, " in out
+    assert "x-agent-name" in out
+
+
 def test_an_unknown_model_is_said_to_be_unknown(evaluate, artifact):
     assert "acme-9 is an unknown model" in evaluate(ORDERS, "--model", "acme-9").out
     assert "unknown model" not in evaluate(ORDERS, "--model", "gemini-3.5-flash").out
@@ -127,8 +151,8 @@ def test_an_unknown_model_is_said_to_be_unknown(evaluate, artifact):
 def test_explain_follows_a_conversation(artifact):
     messages = "please cancel my order", "I want to download a copy of my review"
     flags = "--artifact", artifact, "--called", "find_order", "--called", "export_review"
-    without = run("explain", *messages, *flags, "--json").json["turns"][1]
-    appended = run("explain", *messages, *flags, "--top-up", "append", "--json").json["turns"][1]
+    without = run("explain", *messages, *flags, "--top-up", "none", "--json").json["turns"][1]
+    appended = run("explain", *messages, *flags, "--json").json["turns"][1]
 
     assert (without["handed"], without["missed"]) == ([], ["export_review"])
     assert without["bestMatches"]["export_review"] == "not sent"

@@ -8,7 +8,8 @@ from smart_router.protocol import Arm, Call, Mode, Turn
 from smart_router.routing.settings import MenuSettings, ModelSettings
 from smart_router.session.arms import Split
 from smart_router.storage import artifact
-from smart_router_operator.evaluation.replay import replay
+from smart_router_operator.evaluation.trials import try_router
+from smart_router_operator.replay.player import trial_rollout
 from tests.jobs.app import KEYS
 from tests.support import shop
 
@@ -56,11 +57,11 @@ def test_an_observer_grows_and_five_cycles_on_its_own_traffic_do_not_sink_it(app
         assert result.outcome == "passed", result.message
         engine = Engine(artifact.decode(app.store.get(KEYS.artifact(result.sha256))))
         sessions = customers(600, seed=cycle + 1)
-        replays.append(served := replay(engine, TOOLS, sessions))
+        replays.append(served := try_router(engine, TOOLS, sessions, trial_rollout(top_up="none")))
 
         for key in app.keys(KEYS.history):  # the next one sees nothing but this one's traffic
             app.store.delete(key)
-        app.record(as_recorded(s, d.menu) for s, d in zip(sessions, served.decisions, strict=True))
+        app.record(as_recorded(s, d.menu) for s, d in zip(sessions, served.plays, strict=True))
 
     # Each learns from about 135 controls, so single cycles scatter by a few points.
     first, *later = (each.complete for each in replays)

@@ -81,7 +81,7 @@ def test_in_shadow_it_estimates_the_saving_from_the_recorded_catalogue(app):
     result = app.watchdog()
 
     assert (result.verdict, result.shadow, result.miss_rate) == ("pass", True, 0)
-    assert result.estimated_saving > 0.1
+    assert result.estimated_saving > 0.03
 
 
 def test_an_observing_generation_is_never_withdrawn(app):

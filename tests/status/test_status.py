@@ -145,7 +145,7 @@ def test_before_any_traffic_it_says_what_it_waits_for_and_shows_no_zeros(served)
     assert lines["Gates"] == OBSERVING.message
     assert "mode: shadow" in lines["Next retrain"]
     assert lines["Last runs"] == "watchdog never, retrain check never"
-    figures = ["Cost change", "Miss rate", "Per session", "Decisions", "Tool cache", "Drift"]
+    figures = ["Cost change", "Miss rate", "Per session", "Decisions", "Drift"]
     assert {lines[label] for label in figures} == {"no data"}
 
 
@@ -175,7 +175,7 @@ def test_a_working_app_on_one_screen(served):
     assert lines["Most missed"] == f"export_review {result.misses.count}"
     assert "holdout: 1.0 turns, 1.0 tool calls, 1.0 distinct tools" in lines["Per session"]
     assert lines["Decisions"] == f"routed {routed:,}, control {controls}"
-    assert f"(1 of {routed + 1:,})" in lines["Tool cache"]
+    assert f"(1 of {routed + 1:,})" in lines["Result cache"]
     assert lines["Compression"] == "saved 1,234 tool-result tokens"
     assert "0.5% (2 of 400)" in lines["Drift"]
     assert "complete this week no data" in lines["Drift"]

@@ -7,9 +7,9 @@ import xgboost
 
 from smart_router.errors import InputError
 from smart_router.protocol import Call, Session, Turn, Usage
-from smart_router.routing.outcome import Conditions
 from smart_router.routing.settings import MenuSettings, ModelSettings
-from smart_router_operator.evaluation.replay import replay
+from smart_router_operator.evaluation.trials import try_router
+from smart_router_operator.replay.player import trial_rollout
 from smart_router_operator.training.boosting import export, fit_booster
 from smart_router_operator.training.traffic import measure_traffic
 from smart_router_operator.training.trainer import train
@@ -23,7 +23,12 @@ def fitted(sessions, tools=TOOLS, **settings):
 
 
 def on(artifact, sessions, share=1):
-    return replay(routers.engine(artifact), TOOLS, sessions, Conditions(share))
+    return try_router(
+        routers.engine(artifact),
+        TOOLS,
+        sessions,
+        trial_rollout(share, top_up="none", recovery=False),
+    )
 
 
 def test_new_sessions_stay_whole_and_cost_less():
@@ -87,8 +92,8 @@ def test_each_agent_gets_its_own_model_and_a_rare_one_is_not_pruned():
     artifact = fitted(billing + rare)
     assert artifact.agents["rare"] is None
     assert not any(session.needed & set(artifact.agents["billing"].tools) for session in rare)
-    assert not any(decision.menu for decision in on(artifact, rare).decisions)
-    assert any(decision.menu for decision in on(artifact, billing).decisions)
+    assert not any(decision.menu for decision in on(artifact, rare).plays)
+    assert any(decision.menu for decision in on(artifact, billing).plays)
 
 
 def test_a_tool_that_history_never_called_is_sent_to_those_who_ask_for_it():
@@ -115,7 +120,7 @@ def test_sessions_that_a_router_left_whole_teach_but_do_not_validate():
 def test_one_opening_for_every_session_still_trains():
     turn = Turn(user="run the nightly export", calls=[Call(name="export_order")])
     sessions = [Session(id=str(number), turns=[turn]) for number in range(60)]
-    assert "export_order" in on(fitted(sessions), sessions).decisions[0].menu
+    assert "export_order" in on(fitted(sessions), sessions).plays[0].menu
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,13 @@ from smart_router.protocol import Mode
 from smart_router_operator.api.orders import Drift
 from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.specs import Documented
-from smart_router_operator.api.verdicts import EpochTraffic, Share, Verdict
+from smart_router_operator.api.verdicts import (
+    EpochTraffic,
+    LostCache,
+    SavingByCause,
+    Share,
+    Verdict,
+)
 
 READY = "Ready"
 # The rest appear only while they are true, but for WATCHDOG_PASSED.
@@ -158,7 +164,15 @@ class WatchdogStatus(Documented):
     cost_interval: list[float] | None = None
     """The confidence interval of `costChange`."""
     estimated_saving: float | None = None
-    """The simulated saving, in shadow."""
+    """The simulated saving of the whole bill, in shadow."""
+    estimated_saving_interval: list[float] | None = None
+    """The 95% interval of `estimatedSaving`."""
+    saving_by_cause: SavingByCause | None = None
+    """The simulated shares of the bill that fewer tools, a kept cache and compression save."""
+    lost_cache: list[LostCache] | None = None
+    """What in the agent's own requests breaks the cache, with the fix for each."""
+    asked: Share | None = None
+    """With `topUp: lean`, the control sessions that would have had to ask for a tool."""
     miss_rate: float | None = None
     """The share of control sessions that called a tool outside their menu."""
     misses: Share | None = None

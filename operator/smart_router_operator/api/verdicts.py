@@ -1,8 +1,8 @@
 """What the watchdog is held to, and what it answers."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from smart_router.protocol import Wire
+from smart_router.protocol import CacheLoss, Wire
 from smart_router_operator.api.rehearsals import RehearsalSummary
 
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
@@ -61,6 +61,59 @@ class EpochTraffic(Wire):
     topped_up: Share | None = None
 
 
+class SavingByCause(Wire):
+    """Simulated shares of the whole bill. They add up to the simulated saving."""
+
+    fewer_tools: float
+    steady_order: float
+    cache_marks: float
+    compression: float
+
+    def __str__(self) -> str:
+        shares = ((name, share) for name, share in self if share or name == "fewer_tools")
+        return ", ".join(f"{name.replace('_', ' ')} {share:z.1%}" for name, share in shares)
+
+
+_SYMPTOMS = {
+    CacheLoss.NO_MARKS: "Requests do not ask for the cache",
+    CacheLoss.TOOL_ORDER: "The tools change their order",
+    CacheLoss.TOOLS_CHANGED: "The tools change",
+    CacheLoss.INSTRUCTION_CHANGED: "The instruction changes",
+    CacheLoss.CONVERSATION_CHANGED: "Earlier messages change",
+}
+_FIXES = {
+    CacheLoss.NO_MARKS: "Add cache_control marks; keepCache does so for routed sessions.",
+    CacheLoss.TOOL_ORDER: "Send the tools in one order; keepCache does so for routed sessions.",
+    CacheLoss.TOOLS_CHANGED: "Declare the same tools, in the same words, on every call.",
+    CacheLoss.INSTRUCTION_CHANGED: "Move what varies, such as a clock, into the last message.",
+    CacheLoss.CONVERSATION_CHANGED: "Trim or rewrite earlier messages seldom, and in large pieces.",
+}
+
+
+class LostCache(Wire):
+    """Something in the agent's own requests that keeps the provider's cache from being read."""
+
+    cause: CacheLoss
+    share_of_sessions: float
+    share_of_bill: float | None = None  # that mending it would save without us; simulated
+    fix: str
+
+    @classmethod
+    def of(cls, cause: CacheLoss, sessions: float, bill: float | None = None) -> Self:
+        return cls(
+            cause=cause,
+            share_of_sessions=round(sessions, 4),
+            share_of_bill=bill and round(bill, 4),
+            fix=_FIXES[cause],
+        )
+
+    def __str__(self) -> str:
+        cost = f", which costs {self.share_of_bill:.1%} of the bill" if self.share_of_bill else ""
+        return (
+            f"{_SYMPTOMS[self.cause]} in {self.share_of_sessions:.0%} of sessions{cost}. {self.fix}"
+        )
+
+
 class WatchdogResult(Wire):
     verdict: Verdict  # in shadow, pass is "go" and fail is "no-go", which withdraws nothing
     message: str
@@ -74,6 +127,10 @@ class WatchdogResult(Wire):
     miss_rate: float | None = None
     shadow: bool = False  # nothing was pruned, so every session is a control
     estimated_saving: float | None = None  # in shadow, where no cost change can be measured
+    estimated_saving_interval: tuple[float, float] | None = None
+    saving_by_cause: SavingByCause | None = None
+    lost_cache: list[LostCache] = []
+    asked: Share | None = None  # in `lean`: control sessions that would have had to ask for a tool
     misses: Share | None = None  # of the control sessions
     miss_interval: tuple[float, float] | None = None
     routed_failures: Share | None = None

@@ -23,7 +23,7 @@ from smart_router_operator.cli.options import (
     SessionsPerDay,
     read_pricing,
 )
-from smart_router_operator.cli.replay_options import Recovery, TopUpChoice
+from smart_router_operator.cli.replay_options import KeepCache, Recovery, TopUpChoice
 
 if TYPE_CHECKING:
     from smart_router_operator.evaluation.evaluate import Evaluation
@@ -52,8 +52,9 @@ def command(
     embedder: EmbedderName = None,
     route_fraction: RoutedShare = 1,
     max_declarations: MaxDeclarations = DEFAULT_MAX_DECLARATIONS,
-    top_up: TopUpChoice = "none",
-    recovery: Recovery = False,
+    top_up: TopUpChoice = "append",
+    recovery: Recovery = True,
+    keep_cache: KeepCache = True,
     model: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The model whose prices to use. Default: the history's."),
@@ -62,23 +63,23 @@ def command(
     sessions_per_day: SessionsPerDay = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replay a history to estimate a router's misses and saving, beside simple baselines.
+    """Replay a history to estimate a router's misses and saving, beside its alternatives.
 
     Without --artifact, it trains on four fifths of the history and tests on the rest.
 
     \b
     Example:
-      smart-router evaluate --catalog tools.json --history history.jsonl --top-up append
+      smart-router evaluate --catalog tools.json --history history.jsonl --top-up lean
     """
     from smart_router.protocol import TopUp
-    from smart_router.routing.outcome import Conditions
+    from smart_router.providers.profiles import profile_for
     from smart_router.storage.artifact import decode, read
     from smart_router_operator.evaluation import trials
     from smart_router_operator.evaluation.evaluate import evaluate
-    from smart_router_operator.evaluation.prices import priced
     from smart_router_operator.evaluation.report import page
     from smart_router_operator.history.readers import read_catalog, read_history
-    from smart_router_operator.training.traffic import profile_of
+    from smart_router_operator.replay.player import trial_rollout
+    from smart_router_operator.replay.script import usual_model
 
     settings = model_settings(judges, embedder, target_complete=target_complete)
     if artifact and (unseen or settings.model_dump() != type(settings)().model_dump()):
@@ -92,19 +93,22 @@ def command(
         raise InputError(f"--report {report} is a folder; name a file")
     overrides = read_pricing(pricing)
     tools, sessions = read_catalog(catalog), read_history(history)
-    profile = profile_of(sessions, overrides, model)
-    asked = Conditions(
-        route_fraction, max_declarations=max_declarations, top_up=TopUp(top_up), recovery=recovery
+    price = profile_for(model or usual_model(sessions), overrides).price
+    rollout = trial_rollout(
+        route_fraction,
+        max_declarations=max_declarations,
+        top_up=TopUp(top_up),
+        recovery=recovery,
+        keep_cache=keep_cache,
+        pricing=overrides,
     )
     with printing.progress() as progress:
         if artifact:
             trial = trials.of_artifact(decode(read(artifact)), sessions)
         else:
-            trial = trials.of_history(
-                tools, sessions, settings, profile.price, unseen, seed, progress
-            )
+            trial = trials.of_history(tools, sessions, settings, price, unseen, seed, progress)
         progress("Replaying the sessions", 0)
-        result = evaluate(trial, tools, priced(asked, profile), profile, sessions_per_day)
+        result = evaluate(trial, tools, sessions, rollout, model, sessions_per_day)
     if report:
         report.write_text(page(result), encoding="utf-8")
     if as_json:
@@ -119,10 +123,11 @@ def _print_summary(result: "Evaluation", report: Path | None) -> None:
     printing.print_wrapped(f"{result.method} {findings.on_unseen(result)}")
     print()
     printing.print_table(findings.COMPARISON_HEADER, findings.comparison(result))
-    print("\nThe saving is simulated: billed input tokens, against the full list.")
+    print()
     for finding in findings.findings(result):
         printing.print_wrapped(finding)
     if missed := [f"{tool.name} ({tool.missed})" for tool in result.most_missed[:5]]:
-        printing.print_wrapped(", ".join(missed), lead="Most missed: ")
+        lead = "Most asked for: " if result.top_up == "lean" else "Most missed: "
+        printing.print_wrapped(", ".join(missed), lead)
     if report:
         printing.print_wrapped(f"Wrote {report}")

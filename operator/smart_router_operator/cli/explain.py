@@ -58,8 +58,8 @@ def command(
     ] = None,
     route_fraction: RoutedShare = 1,
     max_declarations: MaxDeclarations = DEFAULT_MAX_DECLARATIONS,
-    top_up: TopUpChoice = "none",
-    recovery: Recovery = False,
+    top_up: TopUpChoice = "append",
+    recovery: Recovery = True,
     called: Annotated[
         list[str] | None,
         typer.Option(
@@ -80,21 +80,23 @@ def command(
     \b
     Examples:
       smart-router explain "Where is my parcel?" --artifact router/
-      smart-router explain "Where is my parcel?" "Cancel it" --artifact router/ --top-up append
+      smart-router explain "Where is my parcel?" "Cancel it" --artifact router/ --top-up lean
     """
     from smart_router.protocol import TopUp
     from smart_router.providers.profiles import profile_for
-    from smart_router.routing.outcome import Conditions
     from smart_router.storage.artifact import decode, read
     from smart_router_operator.evaluation.explain import explain
-    from smart_router_operator.evaluation.prices import priced
     from smart_router_operator.history.readers import read_catalog
+    from smart_router_operator.replay.player import trial_rollout
 
     if not artifact and not catalog:
         raise InputError("give --artifact, --catalog or both")
-    profile = profile_for(model, read_pricing(pricing))
-    asked = Conditions(
-        route_fraction, max_declarations=max_declarations, top_up=TopUp(top_up), recovery=recovery
+    rollout = trial_rollout(
+        route_fraction,
+        max_declarations=max_declarations,
+        top_up=TopUp(top_up),
+        recovery=recovery,
+        pricing=read_pricing(pricing),
     )
     decision, explanation, turns = explain(
         message,
@@ -102,9 +104,10 @@ def command(
         decode(read(artifact)) if artifact else None,
         read_catalog(catalog) if catalog else None,
         agent,
-        priced(asked, profile),
+        rollout,
+        model,
     )
-    caveat = profile.caveat if model else None
+    caveat = profile_for(model, rollout.pricing).caveat if model else None
     if as_json:
         printing.print_json(
             {
@@ -177,4 +180,4 @@ def _print_turns(turns: "list[ExplainedTurn]") -> None:
         matches = (f"{name} ({state})" for name, state in turn.best_matches.items())
         printing.print_wrapped(", ".join(matches), "  Best matches: ")
         if turn.missed:
-            printing.print_wrapped(", ".join(turn.missed), "  Missed: ")
+            printing.print_wrapped(", ".join(turn.missed), "  Not foreseen: ")

@@ -12,5 +12,8 @@ TopUpChoice = Annotated[
     ),
 ]
 Recovery = Annotated[
-    bool, typer.Option("--recovery", help="Let the model ask for tools with find_tools.")
+    bool, typer.Option(help="Let the model ask for tools with find_tools. Always on with lean.")
+]
+KeepCache = Annotated[
+    bool, typer.Option(help="Send the tools in a steady order, and add missing cache marks.")
 ]

@@ -43,7 +43,7 @@ def command(
     catalog: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The tool declarations, to estimate the saving of a shadow run."
+            metavar="FILE", help="The tool declarations, to simulate the saving and its causes."
         ),
     ] = None,
     pricing: PricingFile = None,

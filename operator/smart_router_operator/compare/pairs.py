@@ -23,7 +23,6 @@ from smart_router.providers.bill import total_dollars
 from smart_router.providers.pricing import Pricing
 from smart_router.providers.profiles import profile_for
 from smart_router.session.work import is_fully_counted, was_cut_short
-from smart_router_operator.evaluation.simulation import calls_to_handed_tools
 from smart_router_operator.training.traffic import usage_of
 
 _ERROR_RATE = 0.05
@@ -118,7 +117,12 @@ def compare(pairs: Sequence[RunPair], criteria: Sequence[str], pricing: Pricing)
 
     models = {usage.model for pair in billed for usage in pair.control.usage + pair.routed.usage}
     routed = [session for pair in pairs for session in pair.routed.sessions]
-    handed = [flag for session in routed for flag in calls_to_handed_tools(session)]
+    handed = [
+        call.name in (*turn.handed, *turn.found, *turn.carried)
+        for session in routed
+        for turn in session.turns
+        for call in turn.calls
+    ]
     return Comparison(
         cases=len({pair.case for pair in pairs}),
         runs=2 * len(pairs),

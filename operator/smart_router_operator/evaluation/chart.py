@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from html import escape
 
+from smart_router_operator.evaluation.baselines import Point
 from smart_router_operator.evaluation.evaluate import Evaluation
-from smart_router_operator.evaluation.simulation import Point
 
 COLOURS = ("#1a73e8", "#8a8f98", "#e8710a", "#188038")
 _WIDTH, _HEIGHT = 760, 400

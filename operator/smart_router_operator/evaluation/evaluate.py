@@ -2,26 +2,41 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
 from smart_router.errors import InputError
 from smart_router.protocol import CONTROL_NAMES, Session, Tool, TopUp, Wire
-from smart_router.providers.profiles import Profile
-from smart_router.routing.outcome import Conditions, MenuChoice
-from smart_router_operator.evaluation.baselines import baseline_rankings
-from smart_router_operator.evaluation.fixed_list import FixedList, best_fixed_list
-from smart_router_operator.evaluation.prices import DollarEstimate, estimate_dollars
-from smart_router_operator.evaluation.replay import Replay, Replayer
-from smart_router_operator.evaluation.simulation import Point, Score
-from smart_router_operator.evaluation.trials import EvaluationSetup
+from smart_router.providers.families import family_of
+from smart_router.storage.rollout import Rollout
+from smart_router_operator.api.verdicts import LostCache, SavingByCause
+from smart_router_operator.evaluation.baselines import FixedList, Point, best_fixed_list, rankings
+from smart_router_operator.evaluation.trials import EvaluationSetup, catalogs_for
+from smart_router_operator.printing import describe_agent
+from smart_router_operator.replay.advisers import RouterAdviser
+from smart_router_operator.replay.estimate import Estimate, PartOfBill, Way, estimate
+from smart_router_operator.replay.meter import Meter
+from smart_router_operator.replay.peers import with_lists
+from smart_router_operator.replay.player import play
+from smart_router_operator.replay.score import Score
+from smart_router_operator.replay.script import Basis, Script, scripts_of
 
 ROUTER = "Smart Router"
-_CAUTIONS = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4, 16)
+_CAUTIONS = (1 / 16, 1 / 4, 1, 4, 16)
 _CURVE_POINTS = 10
+_CURVE_SESSIONS = 300  # each point of a curve plays them all again
 _MOST_MISSED = 15
+
+
+class Dollars(Wire):
+    """Of the whole bill, simulated."""
+
+    model: str | None
+    caveat: str | None  # set if the model's prices are assumed
+    full_list_usd_per_thousand_sessions: float
+    saved_usd_per_thousand_sessions: float  # that are routed
+    usd_per_month: float | None  # saved, if the traffic is known
 
 
 class SharedMenu(Wire):
@@ -32,7 +47,7 @@ class SharedMenu(Wire):
 
 class MissedTool(Wire):
     name: str
-    missed: int
+    missed: int  # sessions in which the model lacked it
     needed: int
 
 
@@ -48,10 +63,20 @@ class HandOvers(Wire):
     later_turns: int  # of the sessions that got a menu
     turns_from_record: int  # of those: no text, so what was handed over at the time stands in
     unread_turns: int  # of those: no text and no record
-    complete_at_best: float  # had every turn without text been handed what it needed
+    complete_at_best: float  # had every unread turn been handed what it needed
 
 
 class Evaluation(Point):
+    saving_interval: tuple[float, float]
+    input_saving: float
+    foreseen: float  # the share of first calls to a tool for which the model need not ask
+    saving_by_cause: SavingByCause
+    lost_cache: list[LostCache]
+    bill: dict[str, PartOfBill]  # with the full list
+    sizes_from: dict[Basis, int]
+    tool_search: Way | None  # None if the model has none
+    tool_search_is_better: bool
+    agents: dict[str, str]  # each as a person would know it
     method: str
     sessions: int
     tools: int
@@ -66,63 +91,113 @@ class Evaluation(Point):
     hand_overs: HandOvers | None
     fixed_list: FixedList
     raises_the_bill: bool
-    dollars: DollarEstimate
+    dollars: Dollars
 
 
 def evaluate(
     trial: EvaluationSetup,
     tools: Sequence[Tool],
-    conditions: Conditions,
-    profile: Profile,
+    history: Sequence[Session],
+    rollout: Rollout,
+    model: str | None,
     sessions_per_day: float | None,
 ) -> Evaluation:
-    engine, sessions, unseen = trial.engine, trial.sessions, trial.unseen
+    sessions, share = trial.sessions, rollout.split.routed_share
     method = trial.method + _on_unknown_calls(sessions, tools)
-    replayer = Replayer(engine, tools, sessions)
-    runs = {caution: replayer.run(replace(conditions, caution=caution)) for caution in _CAUTIONS}
-    score, target = runs[1], engine.settings.menus.target_complete
-    decisions, usual_size = score.decisions, round(score.tools_sent + score.tools_handed)
+    catalogs = catalogs_for(trial.engine.artifact, tools, history)
+    scripts = scripts_of(sessions, catalogs, rollout.pricing, model)
+    adviser = RouterAdviser(trial.engine, rollout)
+    adviser.embed_ahead(scripts)
+    meter, sample = (
+        Meter(some, share, sessions_per_day=sessions_per_day, traffic=history)
+        for some in (scripts, scripts[:_CURVE_SESSIONS])
+    )
+    score = Score(play(scripts, adviser, rollout), meter)
+    past = [] if trial.past is history else scripts_of(trial.past, catalogs)
+    found = estimate(score, sessions_per_day and sessions_per_day * share, past)
 
-    def top(rankings: list[list[str]], size: int) -> Point:
-        return Point.of(replayer.simulator.score([each[:size] for each in rankings], conditions))
+    def routed(caution: float) -> Point:
+        plays = score.plays[:_CURVE_SESSIONS]
+        if caution != 1:
+            plays = play(sample.scripts, adviser.under(rollout, caution), rollout)
+        return Point.of(Score(plays, sample))
 
-    depth = min(len(tools), conditions.max_declarations)
-    rankings = baseline_rankings(engine, replayer, trial.past, depth)
+    def top(ranked: list[list[str]], size: int, of: Meter) -> Point:
+        lists = (names[:size] for names in ranked[: len(of.scripts)])
+        return Point.of(Score(with_lists(of.scripts, lists), of))
+
+    family = family_of(found.model, sessions[0].api)
+    limit = family.declaration_limit(rollout.max_declarations)
+    depth, usual_size = min(len(tools), limit), round(score.tools_sent + score.tools_handed)
+    ranked = rankings(adviser, scripts, trial.past, depth)
     sizes = np.unique(np.geomspace(1, depth, _CURVE_POINTS).round().astype(int)).tolist()
-    full_list = Point.of(replayer.simulator.score([None] * len(sessions), conditions))
+    target = trial.engine.settings.menus.target_complete
+    reasons = Counter(each.choice.reason.value for each in score.plays if each.choice)
     return Evaluation(
         **dict(Point.of(score)),
+        saving_interval=found.ours.saving_interval,
+        input_saving=found.ours.input_saving,
+        foreseen=found.ours.foreseen,
+        saving_by_cause=found.saving_by_cause,
+        lost_cache=found.lost_cache,
+        bill=found.bill,
+        sizes_from=found.sizes_from,
+        tool_search=found.tool_search,
+        tool_search_is_better=found.tool_search_is_better,
+        agents=_agents(scripts),
         method=method,
         sessions=len(sessions),
         tools=len(tools),
         target_complete=target,
-        baselines={"full list": full_list}
-        | {name: top(ranked, usual_size) for name, ranked in rankings.items()},
-        curves={ROUTER: [Point.of(run) for run in runs.values()]}
-        | {name: [top(ranked, size) for size in sizes] for name, ranked in rankings.items()},
-        reasons=dict(Counter(decision.reason.value for decision in decisions).most_common()),
-        menus=_shared_menus(sessions, decisions),
+        baselines={"full list": Point.of(Score(with_lists(scripts, [None] * len(scripts)), meter))}
+        | {name: top(own, usual_size, meter) for name, own in ranked.items()},
+        curves={ROUTER: list(map(routed, _CAUTIONS))}
+        | {name: [top(own, size, sample) for size in sizes] for name, own in ranked.items()},
+        reasons=dict(reasons.most_common()),
+        menus=_shared_menus(score),
         most_missed=_most_missed(sessions, score),
-        unseen=_on_unseen(sessions, score, unseen) if unseen else None,
-        top_up=conditions.top_up,
-        hand_overs=None if conditions.top_up is TopUp.NONE else _hand_overs(score),
-        fixed_list=best_fixed_list(replayer.simulator, trial.past, score, conditions, target),
-        raises_the_bill=Point.of(score).saving < 0,
-        dollars=estimate_dollars(score, sessions, profile, conditions, sessions_per_day),
+        unseen=_on_unseen(sessions, score, trial.unseen) if trial.unseen else None,
+        top_up=rollout.top_up,
+        hand_overs=None if rollout.top_up is TopUp.NONE else _hand_overs(score),
+        # A fixed list can have its cache mended too, so it is held against the pruning alone.
+        fixed_list=best_fixed_list(meter, trial.past, target, limit, _of_pruning(found)),
+        raises_the_bill=found.ours.saving < 0,
+        dollars=Dollars(
+            model=found.model,
+            caveat=found.caveat,
+            full_list_usd_per_thousand_sessions=found.usd_per_thousand_sessions,
+            saved_usd_per_thousand_sessions=found.ours.saved_usd_per_thousand_sessions,
+            usd_per_month=found.ours.saved_usd_per_month,
+        ),
     )
 
 
-def _hand_overs(replayed: Replay) -> HandOvers:
-    topped_up = [each for each in replayed.played if each.at_worst.top_up is not TopUp.NONE]
-    later = [turn for each in topped_up for turn in each.at_worst.turns[1:]]
+def _of_pruning(found: Estimate) -> float:
+    causes = found.saving_by_cause
+    return causes.fewer_tools / (1 - causes.cache_marks - causes.steady_order)
+
+
+def _agents(scripts: Sequence[Script]) -> dict[str, str]:
+    calls: dict[str, Counter[str]] = {}
+    for script in scripts:
+        calls.setdefault(script.session.agent, Counter()).update(sorted(script.needed))
+    counts = {script.session.agent: len(script.tools.tokens) for script in scripts}
+    return {agent: describe_agent(agent, counts[agent], own) for agent, own in calls.items()}
+
+
+def _hand_overs(score: Score) -> HandOvers:
+    topped_up = [each for each in score.plays if each.top_up is not TopUp.NONE]
+    later = [turn for each in topped_up for turn in each.script.session.turns[1:]]
     unread = sum(len(each.unread) for each in topped_up)
+    pairs = zip(score.in_doubt, score.missed, strict=True)
+    excused = fmean(in_doubt and bool(missed) for in_doubt, missed in pairs)
     return HandOvers(
-        tools_per_session=round(replayed.tools_handed, 1),
-        share_of_calls=round(replayed.handed_calls, 4),
+        tools_per_session=round(score.tools_handed, 1),
+        share_of_calls=round(score.dispatched, 4),
         later_turns=len(later),
         turns_from_record=sum(not turn.user.strip() for turn in later) - unread,
         unread_turns=unread,
-        complete_at_best=round(replayed.complete + fmean(replayed.in_doubt), 4),
+        complete_at_best=round(score.complete + excused, 4),
     )
 
 
@@ -142,11 +217,12 @@ def _on_unknown_calls(sessions: Sequence[Session], tools: Sequence[Tool]) -> str
     )
 
 
-def _shared_menus(sessions: Sequence[Session], decisions: Sequence[MenuChoice]) -> list[SharedMenu]:
+def _shared_menus(score: Score) -> list[SharedMenu]:
     takers: dict[tuple[str, tuple[str, ...]], list[Session]] = {}
-    for session, decision in zip(sessions, decisions, strict=True):
-        if decision.menu and decision.warm:  # a bespoke menu is never warm
-            takers.setdefault((session.agent, tuple(decision.menu)), []).append(session)
+    for each in score.plays:
+        session = each.script.session
+        if each.menu and each.warm:  # a bespoke menu is never warm
+            takers.setdefault((session.agent, tuple(each.menu)), []).append(session)
     menus = []
     for (agent, names), own in takers.items():
         calls = Counter(name for session in own for name in session.needed)
@@ -157,7 +233,7 @@ def _shared_menus(sessions: Sequence[Session], decisions: Sequence[MenuChoice]) 
 
 def _most_missed(sessions: Sequence[Session], score: Score) -> list[MissedTool]:
     needed = Counter(name for session in sessions for name in session.needed)
-    missed = Counter(name for names in score.missed for name in sorted(names))
+    missed = Counter(name for names in score.lacked for name in sorted(names))
     return [
         MissedTool(name=name, missed=count, needed=needed[name])
         for name, count in missed.most_common(_MOST_MISSED)

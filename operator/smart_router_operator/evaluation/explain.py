@@ -1,31 +1,31 @@
 """One decision with all that went into it, and what each turn of the conversation is handed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import zip_longest
 from typing import Literal
 
 from smart_router.errors import InputError
-from smart_router.inference.embedder import embed_messages
 from smart_router.inference.engine import Engine
 from smart_router.protocol import Call, Session, Tool, Turn, Wire
-from smart_router.routing.outcome import Conditions, Explanation, MenuChoice
-from smart_router.routing.reading.message import EmbeddedMessage
-from smart_router.routing.router import Router
-from smart_router.session.misses import missed_tools
+from smart_router.routing.outcome import Explanation, MenuChoice
 from smart_router.storage.artifact import Artifact
-from smart_router_operator.evaluation.conversations import play
+from smart_router.storage.rollout import Rollout
+from smart_router_operator.printing import describe_agent
+from smart_router_operator.replay.advisers import RouterAdviser
+from smart_router_operator.replay.meter import Play
+from smart_router_operator.replay.player import play
+from smart_router_operator.replay.script import scripts_of
 
 _BEST_MATCHES = 3
 
-Availability = Literal["declared", "handed over", "not sent"]
+Availability = Literal["declared", "handed over", "asked for", "not sent"]
 
 
 class ExplainedTurn(Wire):
     message: str
     handed: list[str]
     best_matches: dict[str, Availability]
-    missed: list[str]  # of the tools that it called
+    missed: list[str]  # called and not foreseen, so the model must ask for them, if it can
 
 
 def explain(
@@ -34,31 +34,41 @@ def explain(
     artifact: Artifact | None,
     tools: Sequence[Tool] | None,
     agent: str | None,
-    conditions: Conditions,
+    rollout: Rollout,
+    model: str | None,
 ) -> tuple[MenuChoice, Explanation, list[ExplainedTurn]]:
     """The decision's menu is what would be sent, which over the limit is never the full list."""
     agents = artifact.report.agents if artifact else {}
     if agent is None:
         agent = max(agents, key=lambda name: agents[name].sessions, default="")
-    elif any(agents) and agent not in agents:
-        raise InputError(f"the artifact has no agent {agent}; it has {', '.join(agents)}")
+    elif artifact and any(agents) and agent not in agents:
+        raise InputError(f"the artifact has no agent {agent}; it has {_agents_in(artifact)}")
     if tools is None:
         tools = artifact.tools_of(agent) if artifact else []
-    engine = Engine(artifact)
-    if (router := engine.index(tools, agent).router) is None:
+    if not tools:
         raise InputError("there are no tools to rank; give --catalog")
-    session = _session(messages, called, router.catalog.names)
-    embedded = embed_messages(engine.embedder, messages)
-    decision = router.decide(embedded[0], conditions, explain=True)
-    assert decision.explanation
-    (played,) = play(router, [session], [embedded], [decision], conditions)
-    turns = list(_turns(router, played.at_worst, embedded))
-    sent = replace(decision, menu=decision.menu or router.widest(conditions))
-    return sent, decision.explanation, turns
+    session = _session(messages, called, [tool.name for tool in tools], agent)
+    scripts = scripts_of([session], {agent: tools}, rollout.pricing, model)
+    adviser = RouterAdviser(Engine(artifact), rollout, explain=True)
+    (played,) = play(scripts, adviser, rollout)
+    assert played.choice
+    assert played.choice.explanation
+    return played.choice, played.choice.explanation, list(_turns(played, adviser))
+
+
+def _agents_in(artifact: Artifact) -> str:
+    return "; ".join(
+        describe_agent(
+            agent, len(model.tools), dict(zip(model.tools, model.frequency, strict=True))
+        )
+        if model
+        else agent
+        for agent, model in artifact.agents.items()
+    )
 
 
 def _session(
-    messages: Sequence[str], called: Sequence[Sequence[str]], catalog: Sequence[str]
+    messages: Sequence[str], called: Sequence[Sequence[str]], catalog: Sequence[str], agent: str
 ) -> Session:
     if len(called) > len(messages):
         raise InputError("there are more --called than messages; give one for each turn")
@@ -68,21 +78,22 @@ def _session(
         Turn(user=message, calls=[Call(name=name) for name in names])
         for message, names in zip_longest(messages, called, fillvalue="")
     ]
-    return Session(id="explained", turns=turns)
+    return Session(id="explained", turns=turns, agent=agent)
 
 
-def _turns(
-    router: Router, session: Session, embedded: list[EmbeddedMessage]
-) -> Iterator[ExplainedTurn]:
-    names = router.catalog.names
-    held: dict[str, Availability] = dict.fromkeys(session.menu or names, "declared")
-    for turn, message in zip(session.turns, embedded, strict=True):
-        held.update(dict.fromkeys(turn.handed, "handed over"))
-        best = [names[at] for at in router.best_tools(message, _BEST_MATCHES)]
-        alone = Session(id=session.id, turns=[turn], menu=list(held))
+def _turns(played: Play, adviser: RouterAdviser) -> Iterator[ExplainedTurn]:
+    script = played.script
+    held: dict[str, Availability] = dict.fromkeys(played.menu or script.tools.tokens, "declared")
+    for number, turn in enumerate(script.session.turns):
+        rows = [row for row, beat in enumerate(script.beats) if beat.turn == number]
+        handed = [name for row in rows for name in played.handed[row]]
+        lacked = sorted(name for row in rows for name in played.lacked[row])
+        held.update(dict.fromkeys(handed, "handed over"))
+        best = adviser.engine.shortlist(adviser.index(script), turn.user, _BEST_MATCHES)
         yield ExplainedTurn(
             message=turn.user,
-            handed=turn.handed,
-            best_matches={name: held.get(name, "not sent") for name in best},
-            missed=sorted(missed_tools(alone)),
+            handed=handed,
+            best_matches={tool.name: held.get(tool.name, "not sent") for tool in best},
+            missed=lacked,
         )
+        held.update(dict.fromkeys(lacked if played.can_ask else (), "asked for"))

@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 from smart_router.inference.engine import Engine
 from smart_router.protocol import Session, Tool, TopUp
-from smart_router.routing.outcome import Conditions
 from smart_router.storage.artifact import Artifact
+from smart_router.storage.rollout import Rollout
 from smart_router_operator.api.orders import RetrainOrder, TrainOrder
 from smart_router_operator.api.verdicts import Share
-from smart_router_operator.evaluation.prices import priced
-from smart_router_operator.evaluation.replay import Replay, Replayer
+from smart_router_operator.evaluation.trials import try_router
+from smart_router_operator.replay.player import trial_rollout
+from smart_router_operator.replay.score import Score
 from smart_router_operator.training import gates
-from smart_router_operator.training.traffic import profile_of
 
 _MOST_MISSED = 15
 
@@ -35,16 +35,9 @@ class TrainingInputs:
         return gates.hold_out(self.sessions)[1]
 
     @cached_property
-    def conditions(self) -> Conditions:
+    def rollout(self) -> Rollout:
         """With all the traffic routed: that plan prunes hardest, and any split may come next."""
-        rollout = self.order.rollout
-        asked = Conditions(
-            never_prune=frozenset(rollout.never_prune),
-            max_declarations=rollout.max_declarations,
-            top_up=rollout.top_up,
-            recovery=rollout.recovery,
-        )
-        return priced(asked, profile_of(self.sessions, rollout.pricing))
+        return self.order.rollout.model_copy(update={"split": trial_rollout().split})
 
     def shortfall(self) -> str | None:
         """Why no router can be trained yet, with the remedy where it is a setting."""
@@ -60,14 +53,18 @@ class TrainingInputs:
     def try_out(self, artifact: Artifact, sessions: Sequence[Session]) -> gates.HeldOutResult:
         """`sessions` are controls, and there is at least one."""
         tools = self.tools or artifact.tools
-        replayer = Replayer(Engine(artifact), tools, sessions, self.agent_tools)
-        replayed = replayer.run(self.conditions)
+        engine = Engine(artifact)
+
+        def under(rollout: Rollout) -> Score:
+            return try_router(engine, tools, sessions, rollout, self.agent_tools, self.sessions)
+
+        replayed = under(self.rollout)
         judged = self._judgeable(sessions, replayed)
         recent = [pair for pair in judged if gates.is_recent(pair[0], self.now)]
         missed_tools = Counter(name for _, missed in judged for name in sorted(missed))
         share, at_split = self.order.rollout.split.routed_share, None
         if 0 < share < 1:  # thinner traffic leaves the menus colder
-            at_split = round(replayer.run(replace(self.conditions, routed_share=share)).saving, 4)
+            at_split = round(under(self.order.rollout).saving, 4)
         return gates.HeldOutResult(
             gate=self._gate(judged),
             recent_gate=self._gate(recent),
@@ -79,14 +76,14 @@ class TrainingInputs:
         )
 
     def _judgeable(
-        self, sessions: Sequence[Session], replayed: Replay
+        self, sessions: Sequence[Session], replayed: Score
     ) -> list[tuple[Session, frozenset[str]]]:
         """Each session with the tools that it missed. A session in doubt is never complete.
 
         With `append` it counts as a miss, since that menu must do by itself. A `lean` base is not
         meant to, so there it is left out.
         """
-        lean = self.conditions.top_up is TopUp.LEAN
+        lean = self.rollout.top_up is TopUp.LEAN
         rows = zip(sessions, replayed.missed, replayed.in_doubt, strict=True)
         return [(session, missed) for session, missed, in_doubt in rows if not (lean and in_doubt)]
 

@@ -1,10 +1,12 @@
 """What becomes of a newly made artifact: it passes, is rejected, observes, or is unvalidated."""
 
 from smart_router.protocol import TopUp, Wire
+from smart_router.providers.families import family_of
 from smart_router.storage.artifact import Artifact
 from smart_router.storage.report import Report
 from smart_router_operator.api.orders import TrainOrder, TrainOutcome, TrainResult
 from smart_router_operator.evaluation.held_out import TrainingInputs
+from smart_router_operator.replay.script import usual_model
 from smart_router_operator.training import gates
 
 _FEWEST_TO_ESTIMATE = 20  # with fewer, no menu looks warm
@@ -89,15 +91,16 @@ def _on_a_higher_bill(tried: gates.HeldOutResult) -> str | None:
 
 
 def _unvalidated(inputs: TrainingInputs, artifact: Artifact) -> TrainResult:
-    sessions, conditions = gates.judged(inputs.sessions), inputs.conditions
+    sessions, rollout = gates.judged(inputs.sessions), inputs.rollout
+    limit = family_of(usual_model(sessions)).declaration_limit(rollout.max_declarations)
     most_tools = max(map(len, inputs.agent_tools.values()), default=len(inputs.tools))
     saving = warning = None
     if inputs.tools and len(sessions) >= _FEWEST_TO_ESTIMATE:
         tried = inputs.try_out(artifact, sessions)
         saving, warning = tried.saving, _on_a_higher_bill(tried)
-    elif most_tools > conditions.max_declarations and conditions.top_up is not TopUp.LEAN:
+    elif most_tools > limit and rollout.top_up is not TopUp.LEAN:
         warning = (
-            f"Routing may raise the bill: with over {conditions.max_declarations} tools, sessions "
+            f"Routing may raise the bill: with over {limit} tools, sessions "
             "can get large menus that are not cached. `topUp: lean` avoids that."
         )
     opening = "Unvalidated: it prunes from the catalogue alone."

@@ -37,6 +37,7 @@ def page(result: Evaluation) -> str:
         for name, colour in zip(result.curves, COLOURS, strict=True)
     )
     missed = [(tool.name, tool.missed, tool.needed) for tool in result.most_missed]
+    parts = [(n, f"{p.uncached_usd:,.2f}", f"{p.cached_usd:,.2f}") for n, p in result.bill.items()]
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -48,10 +49,13 @@ def page(result: Evaluation) -> str:
 <p>{escape(result.method)} {on_unseen(result)}</p>
 <div class="figures">
 <div><b>{result.complete:.1%}</b>of {result.sessions:,} sessions complete</div>
-<div><b>{result.saving:.1%}</b>of billed input tokens saved (simulated)</div>
+<div><b>{result.saving:.1%}</b>of the whole bill saved (simulated)</div>
 <div><b>{result.tools_sent:.0f}</b>of {result.tools:,} tools sent, on average</div>
 </div>
 {"".join(f"<p>{escape(finding)}</p>" for finding in findings(result))}
+<h2>Where the bill goes</h2>
+<p>With the full list, in dollars for each 1,000 sessions.</p>
+{_table(("part", "uncached", "cached"), parts)}
 <h2>Complete against saving</h2>
 <p>Up and to the right is better. The router's curve varies its miss cost, and the ring marks its
 setting. The baselines vary their number of tools. A menu that no other session shares is not
@@ -80,7 +84,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def _fixed_lists(result: Evaluation) -> str:
     return "\n".join(
-        f"<details><summary>The fixed list{escape(agent and f' of {agent}')} "
+        f"<details><summary>The fixed list{escape(agent and f' of {result.agents[agent]}')} "
         f"<small>{len(names)} tools</small></summary>{escape(', '.join(names))}</details>"
         for agent, names in result.fixed_list.tools.items()
     )

@@ -1,6 +1,7 @@
 """Sets up an evaluation: which router, and which sessions it is judged by."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,11 +15,24 @@ from smart_router.session.key import root_key
 from smart_router.session.treatment import is_control
 from smart_router.session.work import is_whole
 from smart_router.storage.artifact import Artifact
+from smart_router.storage.rollout import Rollout
+from smart_router_operator.replay.advisers import RouterAdviser
+from smart_router_operator.replay.meter import Meter
+from smart_router_operator.replay.player import play
+from smart_router_operator.replay.score import Score
+from smart_router_operator.replay.script import scripts_of
 from smart_router_operator.training import gates
 from smart_router_operator.training.agent import Progress
-from smart_router_operator.training.trainer import can_train, train, untrained
+from smart_router_operator.training.trainer import (
+    AgentTools,
+    can_train,
+    tools_by_agent,
+    train,
+    untrained,
+)
 
 _HELD_OUT_SHARE = 0.2
+_MOST_RUNS_OF_A_TASK = 8
 _HINDSIGHT = ' "most frequent" has seen their calls, which flatters it.'
 
 
@@ -54,8 +68,8 @@ def of_history(
     """Trains as if the unseen tools had not been deployed yet."""
     hidden = _pick_tools(tools, sessions, unseen, seed)
     past, held_out = [], []
-    for session in sessions:
-        if uniform(f"evaluate {seed}", root_key(session)) < _HELD_OUT_SHARE:
+    for session, task in zip(sessions, _tasks(sessions), strict=True):
+        if uniform(f"evaluate {seed}", task) < _HELD_OUT_SHARE:
             held_out.append(session)
         elif not session.needed & hidden:
             past.append(session)
@@ -70,6 +84,52 @@ def of_history(
     artifact = train(deployed, past, settings, progress=progress, pricing=whatever_the_model)
     method = f"Trained on {artifact.report.sessions:,} sessions, judged by {len(judged):,} others."
     return EvaluationSetup(Engine(artifact), judged, past, method + _left_out(held_out), hidden)
+
+
+def try_router(
+    engine: Engine,
+    tools: Sequence[Tool],
+    sessions: Sequence[Session],
+    rollout: Rollout,
+    agent_tools: AgentTools | None = None,
+    traffic: Sequence[Session] = (),
+) -> Score:
+    """Plays the sessions through that router. `traffic` is the history that they are a part of."""
+    catalogs = catalogs_for(engine.artifact, tools, sessions, agent_tools)
+    scripts, adviser = (
+        scripts_of(sessions, catalogs, rollout.pricing),
+        RouterAdviser(engine, rollout),
+    )
+    adviser.embed_ahead(scripts)
+    meter = Meter(scripts, rollout.split.routed_share, traffic=traffic)
+    return Score(play(scripts, adviser, rollout), meter)
+
+
+def catalogs_for(
+    artifact: Artifact | None,
+    tools: Sequence[Tool],
+    sessions: Sequence[Session],
+    declared: AgentTools | None = None,
+) -> dict[str, list[Tool]]:
+    """An agent that is not `declared` has the tools that it was trained with, and any new ones."""
+    known = {tool.name for tool in artifact.tools} if artifact else set()
+    as_trained = {
+        agent: [tool for tool in tools if tool.name in own or tool.name not in known]
+        for agent, model in (artifact.agents if artifact else {}).items()
+        if model and (own := set(model.tools))
+    }
+    return tools_by_agent(tools, sessions, {**as_trained, **(declared or {})})
+
+
+def _tasks(sessions: Sequence[Session]) -> list[str]:
+    """Runs of one task open alike, and stay on one side. An opening that many share is no task."""
+    openings: dict[str, str] = {}
+    for session in sessions:
+        openings.setdefault(root_key(session), session.opening)
+    runs = Counter(openings.values())
+    most = max(_MOST_RUNS_OF_A_TASK, len(openings) / 100)
+    keys = map(root_key, sessions)
+    return [openings[key] if runs[openings[key]] <= most else key for key in keys]
 
 
 def _judgeable(sessions: Sequence[Session]) -> list[Session]:

@@ -1,9 +1,16 @@
 """A Job's figures as labelled lines. A percentage comes with its counts, and no data is not 0."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from smart_router_operator.api.orders import Drift
-from smart_router_operator.api.verdicts import EpochTraffic, Share, WatchdogResult, usd
+from smart_router_operator.api.verdicts import (
+    EpochTraffic,
+    LostCache,
+    SavingByCause,
+    Share,
+    WatchdogResult,
+    usd,
+)
 
 Line = tuple[str, str]
 
@@ -19,17 +26,27 @@ def verdict_lines(result: WatchdogResult | None) -> list[Line]:
         ("Sessions", _sessions(result)),
         ("Saved", _saved(result)),
         ("Cost change", _cost(result)),
+        *cause_lines(result.saving_by_cause, result.lost_cache),
         ("Outcomes", _outcomes(result)),
         ("Miss rate", _misses(result)),
     ]
+    if result.asked:
+        lines.append(("Had to ask", f"{result.asked} of control sessions would have, for a tool"))
     if result.traffic.most_missed:
-        lines.append(("Most missed", _counted(result.traffic.most_missed)))
+        lines.append(
+            ("Most asked" if result.asked else "Most missed", _counted(result.traffic.most_missed))
+        )
     if result.recovered:
         lines.append(("Recovered", f"{result.recovered} of routed sessions, through find_tools"))
     routed, control = result.routed_failures, result.control_failures
     if routed and control and routed.of + control.of:
         lines.append(("Failed", f"routed {routed}, control {control}"))
     return lines
+
+
+def cause_lines(saved: SavingByCause | None, losses: Sequence[LostCache]) -> list[Line]:
+    lines = [("Saved by", f"{saved} (simulated)")] if saved else []
+    return lines + [("" if row else "Lost cache", str(each)) for row, each in enumerate(losses)]
 
 
 def traffic_lines(result: WatchdogResult | None) -> list[Line]:
@@ -39,12 +56,13 @@ def traffic_lines(result: WatchdogResult | None) -> list[Line]:
         f"{each.tool_calls:.1f} tool calls, {each.distinct_tools:.1f} distinct tools"
         for arm, each in traffic.arms.items()
     ] or [NO_DATA]
-    hits = traffic.cached_calls
     lines = [
         *(("" if row else "Per session", text) for row, text in enumerate(activity)),
         ("Decisions", _counted(traffic.reasons) or NO_DATA),
-        ("Tool cache", f"answered {hits} of the routed arm's calls" if hits.of else NO_DATA),
     ]
+    if (reused := traffic.cached_calls).count:
+        text = f"{reused} of routed sessions' tool calls reused an earlier result, and did not run"
+        lines.append(("Result cache", f"{text}; that saves time, and no tokens"))
     if result and traffic.topped_up:
         verb = "would have handed" if result.shadow else "handed"
         lines.append(("Top-up", f"{verb} tools to {traffic.topped_up} of sessions"))
@@ -106,7 +124,10 @@ def _outcomes(result: WatchdogResult) -> str:
 
 def _cost(result: WatchdogResult) -> str:
     if result.estimated_saving is not None:
-        return f"{NO_DATA} in shadow; estimated saving {result.estimated_saving:.1%} of input"
+        saving = f"{result.estimated_saving:.1%}"
+        if result.estimated_saving_interval:
+            saving += " ({:.1%} to {:.1%})".format(*result.estimated_saving_interval)
+        return f"{NO_DATA} in shadow; estimated saving {saving} of the whole bill"
     sessions = result.routed_sessions + result.control_sessions
     text = NO_DATA
     if result.cost_change is not None and result.cost_interval:

@@ -6,18 +6,22 @@ A gap that both arms share is only said. One that makes the routed arm look chea
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from smart_router.protocol import Usage
+from smart_router.protocol import REPAIRABLE, Usage
 from smart_router.providers.pricing import Price, Pricing, tariff_for
 from smart_router.providers.profiles import profile_for, used_the_cache
 from smart_router_operator import statistics
 from smart_router_operator.api.verdicts import Limits, Share
+from smart_router_operator.replay.script import usage_of
 from smart_router_operator.statistics import ALPHA, Mean
-from smart_router_operator.training.traffic import usage_of
 from smart_router_operator.watchdog.checks import MIN_FOR_A_MEAN, MIN_FOR_A_SHARE, Caveat
-from smart_router_operator.watchdog.observations import LONGEST_NAME, Observation
+from smart_router_operator.watchdog.observations import LONGEST_NAME, Observation, cache_losses
 
 Arms = tuple[list[Observation], list[Observation]]  # routed, control
 
+ASKING_IS_ASSUMED = Caveat(
+    "These figures assume that the model asks for every tool that it lacks. "
+    "A rehearsal measures that: set rehearsal.usdPerDay."
+)
 _CHANCE_COLDNESS = 0.1  # a cache misses now and then, and a little more for a small arm
 
 
@@ -57,8 +61,11 @@ def _calls(arms: Arms) -> tuple[list[Usage], list[Usage]]:
 
 
 def _later_calls(arm: Sequence[Observation]) -> list[list[Usage]]:
-    """Of each agent's session that made any. They do not depend on how warm its opening was."""
-    sessions = (session for each in arm for session in each.sessions)
+    """Of each agent's session that made any. They do not depend on how warm its opening was.
+
+    Where the agent breaks its cache and we mend it, the arms rightly differ, so those are left out.
+    """
+    sessions = (s for each in arm for s in each.sessions if not cache_losses(s) & REPAIRABLE)
     return [calls for session in sessions if (calls := usage_of(session)[1:])]
 
 

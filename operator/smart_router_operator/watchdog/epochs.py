@@ -31,10 +31,10 @@ def review_rollout(
     if live and list(epochs) == [None]:
         observations, unplaced = _by_generation(epochs[None], live.name, split.mode)
     idle = _why_nothing_is_routed(rollout, now)
-    declared = catalogs() if split.mode is Mode.SHADOW and not idle else {}
     if idle:
-        split = split.model_copy(update={"mode": Mode.SHADOW})
-    result = review(observations, Terms(split, limits, rollout.pricing, declared), now)
+        shadow = split.model_copy(update={"mode": Mode.SHADOW})
+        rollout = rollout.model_copy(update={"split": shadow})
+    result = review(observations, Terms(rollout, limits, {} if idle else catalogs()), now)
 
     about: dict[str, object] = {"generation": live and live.name, "epoch": epoch}
     if idle:
@@ -98,11 +98,12 @@ def review_history(
     )
     split = split.model_copy(update={"mode": Mode.SHADOW if shadow else Mode.ACTIVE})
     catalogs = {}
-    if shadow and tools:
+    if tools:
         from smart_router_operator.training.trainer import tools_by_agent
 
         catalogs = tools_by_agent(tools, sessions)
-    result = review(observations, Terms(split, limits, pricing or {}, catalogs), now)
+    rollout = Rollout(split=split, pricing=dict(pricing or {}))
+    result = review(observations, Terms(rollout, limits, catalogs), now)
     about = {
         "epoch": epoch,
         "generation": next(filter(None, (each.generation for each in observations)), None),

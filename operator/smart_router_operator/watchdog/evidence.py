@@ -110,8 +110,9 @@ class Timeline:
 
 
 def timeline_of(
-    observations: Sequence[Observation], pricing: Pricing, warming: Warming
+    observations: Sequence[Observation], pricing: Pricing, warming: Warming, asking: float = 0
 ) -> Timeline:
+    """`asking` is the chance that a model would ask for a tool that its control lacked."""
     ordered = sorted(observations, key=lambda each: each.began)
     is_control = np.array([each.is_control for each in ordered], bool)
     cut_short = np.array([each.cut_short for each in ordered], bool)
@@ -135,7 +136,7 @@ def timeline_of(
     }
     if any(each.has_menu for each in ordered if each.is_control):
         # A session that stops early misses no tool, so it would flatter the rate.
-        values[Measure.MISSED] = column([e.missed if e.whole else None for e in ordered])
+        values[Measure.MISSED] = column([_miss(e, asking) if e.whole else None for e in ordered])
     priced_controls = int(np.sum(is_control & ~np.isnan(costs)))
     return Timeline.of(is_control, values, warming.doubt / max(priced_controls, 1))
 
@@ -150,6 +151,12 @@ def work_measures(tool_calls: Floats, is_control: Flags) -> dict[Measure, Floats
         Measure.CALLED_A_TOOL: np.where(unknown, np.nan, tool_calls > 0),
         Measure.GOT_HALFWAY: np.where(unknown, np.nan, tool_calls >= halfway),
     }
+
+
+def _miss(each: Observation, asking: float) -> float:
+    if not each.missed:
+        return 0
+    return 1 - asking ** len(lacked) if (lacked := each.missed_tools) else 1
 
 
 def _cost(each: Observation, pricing: Pricing, warming: Warming) -> float | None:

@@ -11,9 +11,11 @@ from smart_router.protocol import (
     FIND_TOOLS,
     RETRIEVE_ORIGINAL,
     Arm,
+    CacheLoss,
     Call,
     Reason,
     Session,
+    TopUp,
     Usage,
 )
 from smart_router.session.arms import Split
@@ -89,6 +91,14 @@ class Observation:
         return any(map(has_missed, self.sessions))
 
     @property
+    def is_lean(self) -> bool:
+        return any(session.top_up is TopUp.LEAN for session in self.sessions)
+
+    @property
+    def lost_cache(self) -> set[CacheLoss]:
+        return {loss for session in self.sessions for loss in cache_losses(session)}
+
+    @property
     def whole(self) -> bool:
         return all(map(is_whole, self.sessions))
 
@@ -121,6 +131,10 @@ class Observation:
     def is_settled(self, now: datetime, settle_seconds: int) -> bool:
         last = max(session.ended or session.time or _UNDATED for session in self.sessions)
         return not settle_seconds or now - last >= timedelta(seconds=settle_seconds)
+
+
+def cache_losses(session: Session) -> set[CacheLoss]:
+    return {loss for turn in session.turns for step in turn.steps for loss in step.lost_cache}
 
 
 def by_epoch(sessions: Iterable[Session]) -> dict[str | None, list[Observation]]:

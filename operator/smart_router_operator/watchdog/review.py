@@ -8,8 +8,9 @@ from typing import Any
 from smart_router.protocol import Mode, Tool
 from smart_router.providers.pricing import Pricing
 from smart_router.session.arms import Split
+from smart_router.storage.rollout import Rollout
 from smart_router_operator import statistics
-from smart_router_operator.api.verdicts import Limits, WatchdogResult
+from smart_router_operator.api.verdicts import Limits, Share, WatchdogResult
 from smart_router_operator.statistics import Interval
 from smart_router_operator.watchdog import caveats, checks, savings, traffic
 from smart_router_operator.watchdog.evidence import Evidence, Measure, timeline_of
@@ -27,10 +28,18 @@ Fields = dict[str, Any]  # of a WatchdogResult
 
 @dataclass(frozen=True)
 class Terms:
-    split: Split
+    rollout: Rollout
     limits: Limits
-    pricing: Pricing = field(default_factory=dict)
-    catalogs: Mapping[str, Sequence[Tool]] = field(default_factory=dict)  # by agent, for shadow
+    catalogs: Mapping[str, Sequence[Tool]] = field(default_factory=dict)  # by agent
+    asking: float | None = None  # how often the model asks for a tool that it lacks, if measured
+
+    @property
+    def split(self) -> Split:
+        return self.rollout.split
+
+    @property
+    def pricing(self) -> Pricing:
+        return self.rollout.pricing
 
 
 def review(observations: Sequence[Observation], terms: Terms, now: datetime) -> WatchdogResult:
@@ -66,8 +75,10 @@ def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
         saved = None
     spent, fall = (judgement.findings.get(each) for each in (checks.cost, checks.outcomes))
     recovered = evidence.routed.share(Measure.RECOVERED)
+    routed = [each for each in observations if not each.is_control]
+    simulated = savings.simulate(routed, terms.catalogs, terms.rollout, asking=1)
     return {
-        **_common(evidence, judgement),
+        **_common(observations, evidence, judgement, simulated),
         **_figure("cost_change", "cost_interval", spent.interval if spent else None),
         **_figure("outcome_change", "outcome_interval", -fall.interval if fall else None),
         **_figure("saved_usd", "saved_usd_interval", saved),
@@ -84,25 +95,34 @@ def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
 
 
 def _shadow(observations: Sequence[Observation], terms: Terms, overhead: float) -> Fields:
-    evidence = timeline_of(observations, terms.pricing, Warming()).since(0)
-    estimate = savings.estimate_in_shadow(
-        observations, terms.catalogs, terms.split.routed_share, terms.pricing
-    )
-    doubts = caveats.assumptions(observations, terms.pricing, simulated=True) if estimate else []
-    judgement = judge_shadow(evidence, estimate.share if estimate else None, terms.limits, doubts)
-    fields = _common(evidence, judgement) | {"shadow": True}
-    if estimate:
+    is_lean = any(each.is_lean for each in observations)
+    # `lean` rests on asking, so that is assumed until it is measured. Other menus get no credit.
+    asking = float(is_lean) if terms.asking is None else terms.asking * terms.rollout.recovery
+    evidence = timeline_of(observations, terms.pricing, Warming(), asking).since(0)
+    simulated = savings.simulate(observations, terms.catalogs, terms.rollout, terms.asking)
+    doubts = caveats.assumptions(observations, terms.pricing, simulated=True) if simulated else []
+    if is_lean and terms.asking is None:
+        doubts.append(caveats.ASKING_IS_ASSUMED)
+    saving = simulated.saving if simulated else None
+    judgement = judge_shadow(evidence, saving.estimate if saving else None, terms.limits, doubts)
+    fields = _common(observations, evidence, judgement, simulated) | {"shadow": True}
+    if simulated:
         fields |= {
-            "estimated_saving": estimate.share,
-            "saved_usd": estimate.usd - overhead,
+            **_figure("estimated_saving", "estimated_saving_interval", saving),
+            "saved_usd": simulated.usd * terms.split.routed_share - overhead,
             "saved_usd_estimated": True,
         }
     return fields
 
 
-def _common(evidence: Evidence, judgement: Judgement) -> Fields:
+def _common(
+    observations: Sequence[Observation],
+    evidence: Evidence,
+    judgement: Judgement,
+    simulated: savings.Simulated | None,
+) -> Fields:
     routed_outcomes, control_outcomes = checks.scored(evidence)
-    fields = {
+    fields: Fields = {
         "verdict": judgement.verdict,
         "message": judgement.message,
         "sessions_needed": judgement.sessions_needed,
@@ -110,10 +130,16 @@ def _common(evidence: Evidence, judgement: Judgement) -> Fields:
         "control_sessions": evidence.control.sessions,
         "routed_outcomes": routed_outcomes,
         "control_outcomes": control_outcomes,
+        "saving_by_cause": simulated and simulated.by_cause,
+        "lost_cache": simulated.lost_cache if simulated else savings.unpriced_losses(observations),
     }
     if finding := judgement.findings.get(checks.misses):
         missed, rate = evidence.control.share(Measure.MISSED), finding.interval
-        if evidence.routed.tally(Measure.RECOVERED)[0]:  # these fields are before recovery
+        if any(each.is_lean for each in observations):  # asking is a cost there, and no miss
+            asked = sum(each.is_control and each.whole and each.missed for each in observations)
+            fields["asked"] = Share(count=asked, of=missed.of)
+            missed = Share(count=round(rate.estimate * missed.of), of=missed.of)
+        elif evidence.routed.tally(Measure.RECOVERED)[0]:  # these fields are before recovery
             rate = statistics.rare_share(missed.count, missed.of, EPOCH_RISKS[checks.misses])
         fields |= {"misses": missed, **_figure("miss_rate", "miss_interval", rate)}
     return fields

@@ -1,30 +1,24 @@
 """What routing saved in dollars, after everything that it cost."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from smart_router.protocol import Session, Tool
-from smart_router.providers.bill import DAYS_PER_MONTH, input_dollars, total_dollars
+from smart_router.protocol import Tool
+from smart_router.providers.bill import DAYS_PER_MONTH, total_dollars
 from smart_router.providers.pricing import Pricing
-from smart_router.routing.outcome import Conditions
-from smart_router.session.work import is_whole
+from smart_router.storage.rollout import Rollout
 from smart_router_operator import statistics
-from smart_router_operator.evaluation.simulation import Simulator
+from smart_router_operator.api.verdicts import LostCache, SavingByCause
+from smart_router_operator.replay.estimate import billable, lost_cache, score_recorded
 from smart_router_operator.statistics import Interval
-from smart_router_operator.training.traffic import profile_of
 from smart_router_operator.watchdog import checks
 from smart_router_operator.watchdog.evidence import Evidence
 from smart_router_operator.watchdog.observations import Observation
 from smart_router_operator.watchdog.verdict import EPOCH_RISKS, Judgement
 
 _LEAST_SPAN = timedelta(hours=1)  # a rate from less would be mostly chance
-
-
-@dataclass(frozen=True)
-class ShadowEstimate:
-    share: float  # of a routed session's billed input tokens
-    usd: float  # over the sessions that `active` would have routed, before our own calls
 
 
 def overhead_usd(observations: Sequence[Observation], pricing: Pricing) -> float:
@@ -49,27 +43,35 @@ def measured_usd(evidence: Evidence, judgement: Judgement, holdout_usd: float) -
     return None if missing and missing.broken and saved.estimate > 0 else saved
 
 
-def estimate_in_shadow(
+@dataclass(frozen=True)
+class Simulated:
+    """What the player makes of the epoch's records."""
+
+    saving: Interval  # of a routed session's whole bill
+    usd: float  # over all the sessions given, before our own calls
+    by_cause: SavingByCause
+    lost_cache: list[LostCache]
+
+
+def simulate(
     observations: Sequence[Observation],
     catalogs: Mapping[str, Sequence[Tool]],
-    routed_share: float,
-    pricing: Pricing,
-) -> ShadowEstimate | None:
-    """Simulates the bill, had the recorded menus and top-ups been sent."""
-    agents: dict[str, list[Session]] = {}
-    for each in observations:
-        for session in each.sessions:
-            if catalogs.get(session.agent) and is_whole(session):
-                agents.setdefault(session.agent, []).append(session)
-    billed = full_list = usd = 0.0
-    for agent, sessions in agents.items():
-        price = profile_of(sessions, pricing).price
-        conditions = Conditions(routed_share=routed_share, price=price)
-        score = Simulator(sessions, {agent: catalogs[agent]}, {}).as_recorded(conditions)
-        billed += score.billed_tokens
-        full_list += score.full_list_tokens
-        usd += input_dollars(score.full_list_tokens - score.billed_tokens, price) * routed_share
-    return ShadowEstimate(1 - billed / full_list, usd) if agents else None
+    rollout: Rollout,
+    asking: float | None,
+) -> Simulated | None:
+    """For sessions that were routed, or in shadow would have been."""
+    sessions = [session for each in observations for session in each.sessions]
+    score = score_recorded(sessions, catalogs, rollout, asking=1 if asking is None else asking)
+    if score is None:
+        return None
+    usd = float(score.saved_usd.mean()) * len(billable(sessions, catalogs))
+    return Simulated(score.interval, usd, score.by_cause(), lost_cache(score))
+
+
+def unpriced_losses(observations: Sequence[Observation]) -> list[LostCache]:
+    """Where nothing can be simulated, history still shows how often the cache is lost."""
+    counts = Counter(loss for each in observations for loss in sorted(each.lost_cache))
+    return [LostCache.of(loss, count / len(observations)) for loss, count in counts.most_common()]
 
 
 def per_month(usd: float, observations: Sequence[Observation]) -> float | None:

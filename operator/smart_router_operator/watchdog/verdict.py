@@ -26,6 +26,7 @@ EPOCH_RISKS: dict[Check, float] = {
     checks.work: 0.0035,
 }
 RECENT_RISKS: dict[Check, float] = dict.fromkeys(EPOCH_RISKS, 0.0005) | {checks.misses: 0.002}
+_NOTABLE_SAVING = 0.01
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def judge_shadow(
         growth = miss.growth_needed() if miss and miss.trusted else 0
         needed = _about(max(MIN_FOR_A_MEAN, finished * growth) - finished)
         verdict, lead = "inconclusive", f"Needs about {needed:,} more sessions for a go or no-go."
-    elif not miss:
+    elif not miss and (saving or 0) < _NOTABLE_SAVING:  # keeping the cache may pay by itself
         verdict, lead = "fail", "No-go: every session would have kept the full list."
     elif saving is not None and -saving > limits.max_cost_increase:
         verdict, lead = "fail", "No-go: pruning would raise the bill."

@@ -3,7 +3,9 @@
 A small control arm sends the full list so seldom that it often opens cold, and that would pass
 for a saving. Its openings are raised to the cached share that all the traffic would have given
 them. That share is measured and never assumed: a cache misses now and then, and some apps have
-none, so pricing every opening as warm would withdraw good routers.
+none, so pricing every opening as warm would withdraw good routers. An opening that the agent's own
+request made cold is left out: as a control it would be cold in any traffic, and where we mended it,
+it says nothing of the app without us.
 """
 
 import math
@@ -11,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from smart_router.protocol import Usage
+from smart_router.protocol import Session, Usage
 from smart_router.providers.bill import billed_call, billed_input, input_dollars
 from smart_router.providers.pricing import (
     ASSUMED_WARM_SESSIONS,
@@ -105,6 +107,10 @@ def _is_cold(opening: _Opening) -> bool:
     return 2 * opening.cached < opening.usage.prompt
 
 
+def _opens_cold(session: Session) -> bool:
+    return any(step.lost_cache for turn in session.turns[:1] for step in turn.steps[:1])
+
+
 def _openings(
     observations: Iterable[Observation], pricing: Pricing
 ) -> Iterator[tuple[str, _Opening]]:
@@ -112,7 +118,8 @@ def _openings(
         (session, each, usage)
         for each in observations
         for session in each.sessions
-        if (usage := next((u for turn in session.turns for u in turn.usage if u.prompt), None))
+        if not _opens_cold(session)
+        and (usage := next((u for turn in session.turns for u in turn.usage if u.prompt), None))
     ]
     clock = [session.time.timestamp() for session, _, _ in firsts if session.time]
     undated = len(clock) < len(firsts)

@@ -26,6 +26,7 @@ from smart_router.providers.list_prices import listing_for
 # What the cost model assumes where history has no usage or no times.
 ASSUMED_INSTRUCTION_TOKENS = 2000
 ASSUMED_TOKENS_PER_CALL = 150
+ASSUMED_OUTPUT_TOKENS = 40  # of those
 ASSUMED_WARM_SESSIONS = 50
 
 
