@@ -950,8 +950,71 @@ spec:
                       type: number
                     type: array
                   estimatedSaving:
-                    description: The simulated saving, in shadow.
+                    description: The simulated saving of the whole bill, in shadow.
                     type: number
+                  estimatedSavingInterval:
+                    description: The 95% interval of `estimatedSaving`.
+                    items:
+                      type: number
+                    type: array
+                  savingByCause:
+                    description: The simulated shares of the bill that fewer tools, a kept cache and compression
+                      save.
+                    required:
+                    - fewerTools
+                    - steadyOrder
+                    - cacheMarks
+                    - compression
+                    type: object
+                    properties:
+                      fewerTools:
+                        type: number
+                      steadyOrder:
+                        type: number
+                      cacheMarks:
+                        type: number
+                      compression:
+                        type: number
+                  lostCache:
+                    description: What in the agent's own requests breaks the cache, with the fix for each.
+                    items:
+                      description: Something in the agent's own requests that keeps the provider's cache
+                        from being read.
+                      required:
+                      - cause
+                      - shareOfSessions
+                      - fix
+                      type: object
+                      properties:
+                        cause:
+                          description: What in the agent's own request keeps the provider's cache from
+                            being read.
+                          enum:
+                          - no-marks
+                          - tool-order
+                          - tools-changed
+                          - instruction-changed
+                          - conversation-changed
+                          type: string
+                        shareOfSessions:
+                          type: number
+                        shareOfBill:
+                          type: number
+                        fix:
+                          type: string
+                    type: array
+                  asked:
+                    description: 'With `topUp: lean`, the control sessions that would have had to ask
+                      for a tool.'
+                    required:
+                    - count
+                    - of
+                    type: object
+                    properties:
+                      count:
+                        type: integer
+                      of:
+                        type: integer
                   missRate:
                     description: The share of control sessions that called a tool outside their menu.
                     type: number

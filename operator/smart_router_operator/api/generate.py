@@ -22,6 +22,9 @@ _KEEP = {
 }
 # One row each: Kubernetes' own shapes, and counts whose names say it all.
 _NOT_EXPANDED = {
+    "savingByCause",
+    "lostCache",
+    "asked",
     *("conditions", "tolerations", "resources", "valueFrom"),
     *("drift", "misses", "routedFailures", "controlFailures", "traffic"),
     *("rehearsal.models", "rehearsal.options", "recovered", "routedOutcomes", "controlOutcomes"),
