@@ -489,6 +489,12 @@ spec:
                               maxLength: 253
                               pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                               type: string
+                        score:
+                          description: The name of the score in these logs that says how well a session
+                            went, from 0 to 1.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
                     maxItems: 32
                     type: array
             default: {}

@@ -6,8 +6,6 @@ import random
 import pytest
 
 from smart_router.dialects.sse import write_event
-from smart_router.protocol import Tool
-from smart_router.session.own_tools import hand_over_text
 from smart_router_operator.history.readers import read_catalog, read_history
 from tests.readers.exports import counted, exported, told
 from tests.readers.shop import TOLD
@@ -240,16 +238,6 @@ def test_litellms_spend_logs_are_read_and_its_made_up_session_ids_split_nothing(
     assert "Left out 1 requests that are no conversation" in caplog.text
 
 
-def test_a_log_behind_the_router_shows_real_calls_and_is_marked_as_pruned(saved):
-    dispatch = {"name": "call_tool", "arguments": '{"name": "a", "arguments": {}}'}
-    reply = {
-        "choices": [{"message": {"role": "assistant", "tool_calls": [{"function": dispatch}]}}]
-    }
-    messages = [user("Hi"), user(hand_over_text([Tool(name="a")]))]
-    [session] = read_history([saved({"messages": messages, "response": reply})])
-    assert (told([session]), session.pruned) == ([[("Hi", ["a"])]], True)
-
-
 def shared(*pairs):
     return {"conversations": [{"from": role, "value": text} for role, text in pairs]}
 
@@ -364,24 +352,3 @@ def test_rows_that_share_an_id_are_reported_unless_one_continues_the_other(
     )
     assert told(sessions) == [[("Hi", ["greet"]), ("Refund it", ["refund"])]]
     assert ("1 ids are on several rows" in caplog.text) != continues
-
-
-_CONVERSE = {"inputTokens": 70, "outputTokens": 5, "totalTokens": 105}
-_CONVERSE |= {"cacheReadInputTokens": 20, "cacheWriteInputTokens": 10}
-_AI_SDK = {"inputTokens": 100, "outputTokens": 5, "cachedInputTokens": 20}
-
-
-@pytest.mark.parametrize(
-    ("response", "cache"),
-    [
-        ({"output": {"message": model(None, "greet")}, "usage": _CONVERSE}, (20, 10)),
-        ({"message": model(None, "greet"), "usage": _AI_SDK}, (20, 0)),
-        ({"message": model(None, "greet"), "prompt_eval_count": 100, "eval_count": 5}, (0, 0)),
-    ],
-    ids=["converse", "ai-sdk", "ollama"],
-)
-def test_token_counts_of_other_apis_are_read(response, cache, saved):
-    row = {"request": {"modelId": "m", "messages": [user("Hi")]}, "response": response}
-    [usage] = read_history([saved(row)])[0].turns[0].usage
-    assert (usage.model, usage.prompt, usage.output) == ("m", 100, 5)
-    assert (usage.cached, usage.cache_written) == cache

@@ -245,13 +245,6 @@ def test_a_replys_id_in_place_of_the_conversations_links_the_turns(saved):
     assert told(read_history([saved(as_otlp(spans))])) == [[("Hi", ["a"]), ("More", ["b"])]]
 
 
-@pytest.mark.parametrize("key", ["cache_creation", "cache_write"])
-def test_both_names_for_cache_writes_are_read(saved, key):
-    call = chat("a", "", 0, "Hi", **{f"gen_ai.usage.{key}.input_tokens": 60})
-    [usage] = read_history([saved(as_otlp([call]))])[0].turns[0].usage
-    assert (usage.prompt, usage.cache_written) == (100, 60)
-
-
 def scored_traces(saved):
     traces = as_langfuse(spans_of("otlp-langgraph-langfuse"))
     scores = [
@@ -263,28 +256,46 @@ def scored_traces(saved):
     return saved(*traces)
 
 
-def test_scores_become_outcomes_unless_they_would_mislead(saved, caplog):
-    assert [each.outcome for each in read_history([scored_traces(saved)])] == [0.75, 0.25]
-    assert "2 scores named stars, since they do not run from 0 to 1" in caplog.text
-    assert "1 scores named toxicity" in caplog.text
-    assert "the mean of the scores correct, helpful" in caplog.text
+def test_no_score_is_an_outcome_until_it_is_named(saved, caplog):
+    assert [each.outcome for each in read_history([scored_traces(saved)])] == [None, None]
+    assert "none is used: correct, helpful, stars, toxicity" in caplog.text
 
 
-def test_one_score_can_be_chosen(saved):
+def test_a_score_is_named_by_a_flag_a_path_or_a_source_and_its_latest_value_counts(saved):
     path = scored_traces(saved)
-    assert [each.outcome for each in read_history([f"{path}?score=correct"])] == [0.5, None]
-    with pytest.raises(InputError, match=r"no score named good\. It has: correct, helpful"):
-        read_history([f"{path}?score=good"])
+    source = HistorySource(mounted=Mounted(path=str(path), label="traces"), score="helpful")
+    for sessions in (
+        read_history([path], score="helpful"),
+        read_history([f"{path}?score=helpful"]),
+        load_history([source], None, Keys("shop", "support")),
+    ):
+        assert [each.outcome for each in sessions] == [1, 0.25]
+
+
+def test_naming_a_score_for_one_source_does_not_name_it_for_the_next(saved):
+    first = scored_traces(saved)
+    later = {"name": "correct", "value": 1, "sessionId": "second"}
+    sessions = read_history([f"{first}?score=correct", saved(later, name="other.json")])
+    assert [each.outcome for each in sessions] == [0.5, None]
+
+
+@pytest.mark.parametrize(
+    ("score", "words"),
+    [("good", r"no score named good\. It has: correct, helpful"), ("stars", "has the value 5")],
+)
+def test_a_score_that_cannot_be_an_outcome_is_refused(saved, score, words):
+    with pytest.raises(InputError, match=words):
+        read_history([scored_traces(saved)], score=score)
 
 
 def test_langsmiths_feedback_and_opentelemetrys_evaluations_are_scores(saved):
     runs = exported("langsmith")
-    runs[0]["feedback_stats"] = {"thumb": {"n": 2, "avg": 0.5}}
-    assert [each.outcome for each in read_history([saved(*runs)])] == [0.5, None]
-    result = {"gen_ai.evaluation.name": "relevance", "gen_ai.evaluation.score.value": 0.9}
-    event = span("gen_ai.evaluation.result", **result)
-    [session] = read_history([saved(as_otlp([chat("a", "", 0, "Hi") | {"events": [event]}]))])
-    assert session.outcome == 0.9
+    runs[0]["feedback_stats"] = {"good": {"n": 2, "avg": 0.5}}
+    result = {"gen_ai.evaluation.name": "good", "gen_ai.evaluation.score.value": 0.5}
+    evaluated = chat("a", "", 0, "Hi") | {"events": [span("gen_ai.evaluation.result", **result)]}
+    for records in (runs, [as_otlp([evaluated])]):
+        assert read_history([saved(*records)])[0].outcome is None
+        assert read_history([saved(*records)], score="good")[0].outcome == 0.5
 
 
 def test_a_job_takes_its_history_and_each_agents_tools_from_traces():

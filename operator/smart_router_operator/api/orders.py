@@ -43,13 +43,14 @@ class BigQueryTable(Wire):
 
 
 class HistorySource(Wire):
-    """Exactly one is set."""
+    """Exactly one place is set."""
 
     recorded_days: int | None = None
     mounted: Mounted | None = None
     uri: str | None = None
     big_query: BigQueryTable | None = None
     database: Mounted | None = None  # a file that holds the URL of ADK's session database
+    score: str | None = None  # the log's score that is the sessions' outcome
 
 
 class Order(Wire):

@@ -114,6 +114,8 @@ class Source(FileSource):
     """The log of ADK's BigQuery analytics plugin."""
     session_database: SessionDatabaseSource | None = None
     """The database of ADK's `DatabaseSessionService`."""
+    score: str | None = Field(default=None, min_length=1, max_length=253)
+    """The name of the score in these logs that says how well a session went, from 0 to 1."""
 
 
 class OptionalKeyRef(KeyRef):

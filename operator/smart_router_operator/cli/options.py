@@ -16,6 +16,10 @@ HistoryFiles = Annotated[
     list[str],
     typer.Option("--history", metavar="FILE...", help="Past sessions: files, folders or URLs."),
 ]
+ScoreName = Annotated[
+    str | None,
+    typer.Option("--score", metavar="NAME", help="The logs' score that is a session's outcome."),
+]
 Namespace = Annotated[
     str | None,
     typer.Option("--namespace", "-n", help="The app's namespace. Default: your kubeconfig's."),

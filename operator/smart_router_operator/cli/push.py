@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from smart_router.errors import InputError
-from smart_router_operator.cli.options import AsJson, HistoryFiles, Namespace
+from smart_router_operator.cli.options import AsJson, HistoryFiles, Namespace, ScoreName
 from smart_router_operator.printing import print_json, print_text
 
 
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The app's name.")],
     history: HistoryFiles,
+    score: ScoreName = None,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
@@ -34,7 +35,7 @@ def command(
 
     gathered = History()
     for location in history:
-        gathered.read(location)
+        gathered.read(location, score=score)
     sessions = gathered.sessions(keep_stray_outcomes=True)  # their sessions may be in the store
     if not sessions:
         raise InputError(f"{', '.join(map(shown, history))}: no sessions to push")

@@ -6,7 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from smart_router_operator.cli.options import AsJson, HistoryFiles, PricingFile, read_pricing
+from smart_router_operator.cli.options import (
+    AsJson,
+    HistoryFiles,
+    PricingFile,
+    ScoreName,
+    read_pricing,
+)
 from smart_router_operator.printing import print_json, print_wrapped
 
 
@@ -47,6 +53,7 @@ def command(
         ),
     ] = None,
     pricing: PricingFile = None,
+    score: ScoreName = None,
     as_json: AsJson = False,
 ) -> None:
     """Give the watchdog's verdict on a recorded history.
@@ -80,7 +87,7 @@ def command(
         raise InputError(first_problem(error)) from error
     prices = read_pricing(pricing)
     tools = read_catalog(catalog) if catalog else []
-    sessions, now = read_history(history), datetime.now(UTC)
+    sessions, now = read_history(history, score=score), datetime.now(UTC)
     result = review_history(sessions, split, limits, now, epoch=epoch, tools=tools, pricing=prices)
     if as_json:
         print_json(result)

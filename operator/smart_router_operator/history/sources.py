@@ -36,9 +36,9 @@ def load_history(
 
 def _read(source: HistorySource, history: History) -> None:
     if source.mounted:
-        history.read(source.mounted.path, source.mounted.label)
+        history.read(source.mounted.path, source.mounted.label, source.score)
     elif source.uri:
-        history.read(source.uri)
+        history.read(source.uri, score=source.score)
     elif source.big_query:
         history.query(source.big_query)
     elif source.database:

@@ -52,8 +52,8 @@ class JobSources:
             url_file = self._mount("secret", database.secret_name, database.key)
             return orders.HistorySource(database=url_file)
         if source.uri:
-            return orders.HistorySource(uri=source.uri)
-        return orders.HistorySource(mounted=self.file(source))
+            return orders.HistorySource(uri=source.uri, score=source.score)
+        return orders.HistorySource(mounted=self.file(source), score=source.score)
 
     def _mount(self, kind: str, name: str, path: str) -> orders.Mounted:
         # Once for each object: a pod that names one claim twice may never start.

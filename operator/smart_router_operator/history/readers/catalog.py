@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from smart_router.dialects.shapes import objects
 from smart_router.errors import InputError
 from smart_router.protocol import Tool
 from smart_router_operator.history.readers.adk.evalsets import is_eval_set
@@ -42,6 +43,11 @@ _log = logging.getLogger(__name__)
 
 def read_catalog(path: Location, label: str | None = None) -> list[Tool]:
     """Also takes a log, for the tools that its requests declared."""
+    return read_catalog_and_api(path, label)[0]
+
+
+def read_catalog_and_api(path: Location, label: str | None = None) -> tuple[list[Tool], str | None]:
+    """The API is `chat` or `responses` if the file shows that, and a log may show another."""
     place = split_options(path)[0]
     label = label or shown(place)
     catalog = _Catalog()
@@ -62,7 +68,8 @@ def read_catalog(path: Location, label: str | None = None) -> list[Tool]:
         if len(tools) == 1 and not catalog.has_list:
             raise InputError(f"{label}: this is not a catalogue of tools. {keys}")
         _log.warning("%s may not be a catalogue, since no entry has `parameters`. %s", label, keys)
-    return tools
+    apis = catalog.apis | catalog.logs.records.apis
+    return tools, apis.pop() if len(apis) == 1 else None
 
 
 def union(catalogs: Mapping[str, Sequence[Tool]]) -> list[Tool]:
@@ -99,6 +106,7 @@ class _Catalog:
     def __init__(self) -> None:
         self.tools: dict[str, Tool] = {}
         self.logs = History(wants_tools=True)
+        self.apis: set[str] = set()
         self.has_logs = self.has_list = False
         self.stranger: Json | None = None  # an entry with keys that a declaration does not have
 
@@ -123,6 +131,9 @@ class _Catalog:
 
     def _add_declared(self, value: Any) -> None:
         _refuse_history(value)
+        for entry in objects(object_in(value).get("tools") or value):
+            if entry.get("type") == "function":
+                self.apis.add("chat" if "function" in entry else "responses")
         for declaration in declarations_in(value):
             _refuse_history(declaration)
             if "name" not in declaration and (look := look_of_row(declaration)):

@@ -46,6 +46,7 @@ EventKind = Literal[
     "answer",  # the agent's last words, which a callback may have given in the model's place
     "reply",  # a model call, which is billed whether or not its counts were logged
     "said",  # a reply that the log shows, but not the model call that made it
+    "search",  # a model call that only asked us for tools
     "result",  # of tools
     "seen",  # the agent saw the message, but this log holds no model call for it
     "call",
@@ -74,6 +75,7 @@ class _StepDraft:
     added: int
     output: int | None = None
     calls: int = 0
+    hidden: int = 0
     usage: Usage | None = None
     before: Usage | None = None  # of the agent's last model call
 
@@ -86,7 +88,7 @@ class _StepDraft:
             added = max(usage.prompt - self.before.prompt - self.before.output, 0)
         if output is None:
             output = usage.output if usage else 0
-        return Step(calls=self.calls, added=added, output=output)
+        return Step(calls=self.calls, added=added, output=output, hidden=self.hidden)
 
 
 @dataclass
@@ -124,6 +126,7 @@ class _Draft:
     flags: set[str] = field(default_factory=set)
     caches: set[str] = field(default_factory=set)
     replying: bool = False  # its last event was a reply
+    searches: int = 0  # since its last reply
     unread: int = 0  # the tokens that the conversation has gained since its last reply
     usage: Usage | None = None  # of its last model call
 
@@ -135,6 +138,9 @@ class _Draft:
             self._stamp(event.stamp, turn)
         if event.kind == "reply":
             self._reply(event, turn)
+        elif event.kind == "search":
+            turn.replies.append(event.usage)
+            self.searches += 1
         elif event.kind == "said":
             last = turn.steps[-1] if turn.steps else None
             self._step(event, turn, goes_on=bool(last and not self.unread and not last.output))
@@ -159,12 +165,13 @@ class _Draft:
             usage = _with_cache_of(last, usage) if last and usage else usage or last
         turn.replies += [*hidden, usage and self._with_new_cache(usage, event.cache or {})]
         self._step(event, turn, goes_on)
+        turn.steps[-1].hidden += len(hidden)
         turn.steps[-1].usage = self.usage = usage
 
     def _step(self, event: LoggedEvent, turn: _TurnDraft, goes_on: bool) -> None:
         if not goes_on:
-            turn.steps.append(_StepDraft(self.unread, before=self.usage))
-            self.unread = 0
+            turn.steps.append(_StepDraft(self.unread, hidden=self.searches, before=self.usage))
+            self.unread = self.searches = 0
         if event.tokens is not None:
             turn.steps[-1].output = (turn.steps[-1].output or 0) + event.tokens
 

@@ -93,6 +93,15 @@ def first_text(record: Json, *keys: str) -> str:
     return ""
 
 
+def dotted(nested: Json, prefix: str = "") -> Json:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`."""
+    flat: Json = {}
+    for key, value in nested.items():
+        is_nested = isinstance(value, dict)
+        flat |= dotted(value, f"{prefix}{key}.") if is_nested else {prefix + key: value}
+    return flat
+
+
 def has_list(record: Any, *names: str) -> bool:
     return isinstance(record, dict) and isinstance(field(record, *names), list)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from smart_router.errors import InputError
 from smart_router.protocol import Session, Tool, short_hash
@@ -10,6 +10,7 @@ from smart_router.session.key import SessionKey
 from smart_router.storage.history import bulk_loading, compact, merge_parts
 from smart_router.storage.outcomes import attach_outcomes, is_late_outcome
 from smart_router_operator.api.orders import BigQueryTable
+from smart_router_operator.history.readers.calls.exchanges import Exchange
 from smart_router_operator.history.readers.fields import Json, at
 from smart_router_operator.history.readers.files.documents import Documents
 from smart_router_operator.history.readers.files.locations import (
@@ -30,29 +31,40 @@ _SQLITE_URL = re.compile(r"sqlite(\+\w+)?:///([^?]*)")
 _COMPARED_CHARS = 200  # of an opening, which some logs cut there
 
 
-def read_history(paths: Iterable[Location], label: str | None = None) -> list[Session]:
+def read_history(
+    paths: Iterable[Location], label: str | None = None, *, score: str | None = None
+) -> list[Session]:
     """From files, folders, gs://, bq:// and databases, with each session's parts merged."""
     history = History()
     for path in paths:
-        history.read(path, label)
+        history.read(path, label, score)
     return history.sessions()
+
+
+def read_exchanges(paths: Iterable[Location]) -> Iterator[Exchange]:
+    """Each model step that the logs hold whole: session by session, and in order within one."""
+    history = History(wants_requests=True)
+    for path in paths:
+        history.read(path)
+    yield from history.records.exchanges()
+    history.notes.say()
 
 
 class History:
     """Gathers sessions from any number of places, where they may overlap."""
 
-    def __init__(self, wants_tools: bool = False) -> None:
+    def __init__(self, wants_tools: bool = False, wants_requests: bool = False) -> None:
         """One that `wants_tools` gives `catalogs`, and any other gives `sessions`."""
         self.notes = Notes()
-        self.records = Records(self.notes, wants_tools)
+        self.records = Records(self.notes, wants_tools, wants_requests)
         self._wants_tools = wants_tools
 
     def add(self, parts: Iterable[Session]) -> None:
         self.records.parts += parts
 
-    def read(self, location: Location, label: str | None = None) -> None:
+    def read(self, location: Location, label: str | None = None, score: str | None = None) -> None:
         place, options = split_options(location)
-        self.records.scores.chosen = options.get("score", self.records.scores.chosen)
+        self.records.scores.choose(options.get("score", score))
         app = options.get("app", "")
         if sqlite := _SQLITE_URL.match(place):
             place = sqlite[2]

@@ -1,7 +1,7 @@
 """Tells a history's formats apart by their keys, and hands each record to its reader."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from smart_router_operator.history.readers.adk.evalsets import eval_sessions, is
 from smart_router_operator.history.readers.adk.sessions import adk_sessions
 from smart_router_operator.history.readers.calls.bodies import LoggedResponse, read_request
 from smart_router_operator.history.readers.calls.conversations import conversations
+from smart_router_operator.history.readers.calls.exchanges import Exchange, exchanges_of
 from smart_router_operator.history.readers.calls.logged import CallMaker, LoggedCall
 from smart_router_operator.history.readers.calls.rows import (
     are_messages,
@@ -34,7 +35,7 @@ from smart_router_operator.history.readers.fields import (
 from smart_router_operator.history.readers.foreign import keys_of, look_of_row
 from smart_router_operator.history.readers.native import native_session, with_steps
 from smart_router_operator.history.readers.notes import Notes
-from smart_router_operator.history.readers.scores import LoggedScore, Scores
+from smart_router_operator.history.readers.scores import OUTCOME, LoggedScore, Scores
 from smart_router_operator.history.readers.times import parse_time
 from smart_router_operator.history.readers.tools.declarations import LoggedTools
 from smart_router_operator.history.readers.tools.openapi import is_openapi
@@ -62,13 +63,15 @@ def is_log(value: Any) -> bool:
 
 
 class Records:
-    def __init__(self, notes: Notes, wants_tools: bool) -> None:
+    def __init__(self, notes: Notes, wants_tools: bool, wants_requests: bool) -> None:
         self.parts: list[Session] = []  # in our own format
         self.logged: list[Session] = []  # by other programs, each of them whole
+        self.apis: set[str] = set()  # of the requests, once `catalogs` has been called
         self.scores = Scores(notes)
         self.tools = LoggedTools(notes, wants_tools)
         self._notes, self._wants_tools = notes, wants_tools
-        self._maker = CallMaker(self.tools, notes)
+        self._maker = CallMaker(self.tools, notes, wants_requests)
+        self._wants_requests = wants_requests
         self._traces = Traces(self._maker, self.scores)
         self._export = analytics.Export()
         self._rows: dict[object, LoggedCall] = {}
@@ -96,7 +99,7 @@ class Records:
             raise InputError(_refusal(value))
 
     def _add_record(self, record: Json) -> bool:
-        if has_list(record, "turns"):
+        if has_list(record, "turns") and not (self._wants_requests and "messages" in record):
             self.parts.append(self._native(record))
         elif analytics.is_row(record):
             self._add_analytics(record)
@@ -152,7 +155,7 @@ class Records:
         copy = self._copies[hash(key)] = 1 if row_id(row) else self._copies[hash(key)] + 1
         self._rows.setdefault(hash((key, copy)), call)
         if row.get("outcome") not in (None, ""):
-            self.scores.add(LoggedScore("outcome", row["outcome"], call.time, _mark(call)))
+            self.scores.add_outcome(LoggedScore(OUTCOME, row["outcome"], call.time, _mark(call)))
 
     def _calls(self) -> list[LoggedCall]:
         """Hands them over, so that their memory can be used again for the sessions."""
@@ -186,9 +189,20 @@ class Records:
         )
         return sessions + self.scores.outcomes(by_trace)
 
+    def exchanges(self) -> Iterator[Exchange]:
+        unnamed: Counter[str] = Counter()
+        for calls in conversations(self._calls(), self._notes):
+            for session in sessions_of_calls(calls, None, unnamed, Notes()):
+                whole = [c.whole for c in calls if c.whole and c.agent == session.agent]
+                self._notes.add("Left out {} sessions that were routed.", session.pruned)
+                if not session.pruned and not any(call.continues for call in calls):
+                    yield from exchanges_of(session.id, session.agent, whole)
+
     def catalogs(self) -> dict[str, list[Tool]]:
         for call in self._calls():
+            self.apis.update(filter(None, [call.api]))
             self.tools.add(call.agent, call.tools, call.time, call.from_adk)
+            self.tools.add(call.agent, call.loaded, call.time, call.from_adk)
         return self.tools.catalogs()
 
 

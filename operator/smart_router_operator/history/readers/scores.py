@@ -1,31 +1,24 @@
-"""Turns a log's scores into outcomes.
+"""Turns the score that the user has named into sessions' outcomes.
 
-An outcome runs from 0, bad, to 1, good. A log's scores need not: `toxicity` is best at 0, and a
-rating of 1 may be the worst of five. Such scores are left out, and that is said.
+A log's scores measure anything, from `toxicity` to `is_question`. Only the user knows which of them
+says how well a session went.
 """
 
-import math
-import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smart_router.errors import InputError
 from smart_router.protocol import Session
 from smart_router_operator.history.readers.notes import Notes
 
-_LOWER_IS_BETTER = re.compile(
-    r"toxic|hallucin|harm|bias|malicious|jailbreak|injection|pii|error|fail|refus|frustrat"
-    r"|distress|latency|cost|distance|thumbs?.?down|negative",
-    re.IGNORECASE,
-)
+OUTCOME = "outcome"  # our own key, which needs no naming
 _UNDATED = datetime.min.replace(tzinfo=UTC)
 
 
 class LoggedScore(NamedTuple):
     name: str
-    value: object
+    value: Any
     time: datetime | None
     trace: str = ""
     session: str = ""
@@ -33,63 +26,58 @@ class LoggedScore(NamedTuple):
 
 class Scores:
     def __init__(self, notes: Notes) -> None:
-        self.chosen = ""  # by the user
         self._notes = notes
-        self._by_name: dict[str, list[LoggedScore]] = {}
+        self._chosen = ""
+        self._named: set[str] = set()
+        self._seen: set[str] = set()
+        self._kept: list[LoggedScore] = []
 
     def __bool__(self) -> bool:
-        return bool(self._by_name)
+        return bool(self._kept)
+
+    def choose(self, name: str | None) -> None:
+        """For the scores that are added from now on."""
+        self._chosen = name or ""
+        self._named.update(filter(None, [name]))
 
     def add(self, score: LoggedScore) -> None:
-        self._by_name.setdefault(score.name, []).append(score)
+        self._seen.add(score.name)
+        if score.name == self._chosen:
+            self._kept.append(score)
+
+    def add_outcome(self, score: LoggedScore) -> None:
+        if self._chosen in ("", OUTCOME):
+            self._kept.append(score)
+            self._named.discard(OUTCOME)
 
     def outcomes(self, sessions: Mapping[str, tuple[str, str]]) -> list[Session]:
         """Late outcomes. `sessions` has the owner and the session's id for each trace."""
-        names = self._names()
-        latest: dict[tuple[str, str], dict[str, float]] = {}
-        for name in names:
-            scores = sorted(self._by_name[name], key=lambda score: score.time or _UNDATED)
-            for score in scores:
-                session = sessions.get(score.trace) or ("", score.session or score.trace)
-                if not math.isnan(value := _number(score.value)):
-                    latest.setdefault(session, {})[name] = value
-        if names not in ([], [self.chosen], ["outcome"]):
-            what = (
-                f"the mean of the scores {', '.join(names)}"
-                if names[1:]
-                else f"the score {names[0]}"
-            )
+        known = ", ".join(sorted(self._seen)) or "none"
+        if missing := self._named - self._seen:
+            raise InputError(f"the history has no score named {min(missing)}. It has: {known}")
+        if not self._named:
             self._notes.add(
-                f"Took {what} as the outcome of {{}} sessions. "
-                "To choose a score, add ?score=NAME to the path.",
-                len(latest),
+                f"The history has {{}} kinds of score, and none is used: {known}. To take one as "
+                "the outcome, name it with --score, or with `score` in the history's source.",
+                len(self._seen),
             )
+        latest: dict[tuple[str, str], float] = {}
+        for score in sorted(self._kept, key=lambda score: score.time or _UNDATED):
+            if (value := self._outcome(score)) is not None:
+                latest[sessions.get(score.trace) or ("", score.session or score.trace)] = value
         return [
-            Session(id=name, owner=owner, turns=[], outcome=fmean(values.values()))
-            for (owner, name), values in latest.items()
+            Session(id=name, owner=owner, turns=[], outcome=value)
+            for (owner, name), value in latest.items()
         ]
 
-    def _names(self) -> list[str]:
-        if self.chosen and self.chosen not in self._by_name:
-            known = ", ".join(sorted(self._by_name)) or "none"
-            raise InputError(f"the history has no score named {self.chosen}. It has: {known}")
-        names = []
-        for name in [self.chosen] if self.chosen else sorted(self._by_name):
-            values = [_number(score.value) for score in self._by_name[name]]
-            numbers = [value for value in values if not math.isnan(value)]
-            left_out = f"Left out {{}} scores named {name}, since"
-            if not all(0 <= value <= 1 for value in numbers):
-                self._notes.add(f"{left_out} they do not run from 0 to 1.", len(values))
-            elif _LOWER_IS_BETTER.search(name) and not self.chosen:
-                self._notes.add(f"{left_out} the name suggests that lower is better.", len(values))
-            else:
-                self._notes.add(f"{left_out} they are not numbers.", len(values) - len(numbers))
-                names += [name] if numbers else []
-        return names
-
-
-def _number(value: object) -> float:
-    try:
-        return float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return math.nan
+    def _outcome(self, score: LoggedScore) -> float | None:
+        try:
+            value = float(score.value)
+        except (TypeError, ValueError):
+            self._notes.add(f"Left out {{}} scores named {score.name}, since they are not numbers.")
+            return None
+        if not 0 <= value <= 1:  # then a 1 may be the worst of five
+            raise InputError(
+                f"the score {score.name} has the value {value:g}, and an outcome runs from 0 to 1"
+            )
+        return value

@@ -38,6 +38,7 @@ class LoggedRequest:
     tools: Any = None  # as logged
     model: str = ""
     instruction: str = ""
+    body: Json = field(default_factory=dict)  # as logged
     continues: str = ""  # the id under which the provider holds the conversation's earlier part
 
 
@@ -66,6 +67,7 @@ def read_request(value: Any, notes: Notes) -> LoggedRequest:
         messages=messages,
         tools=next(filter(None, tools), listed) or _written_tools(body, messages),
         model=first_text(body, "model", "modelId"),
+        body=body if body is value else {},
         instruction=_instruction(body, messages),
         continues=first_text(body, "previous_response_id"),
     )

@@ -116,7 +116,7 @@ class _OpenEnds:
 
     def add(self, end: _End) -> None:
         last = end.last
-        failed = last.asked if last.failed else None
+        failed = last.asked if last.failed or last.hidden else None
         for kind, said in (("asked", last.asked), ("answered", last.answered), ("failed", failed)):
             if said:
                 insort(self._ends.setdefault((last.owner, kind, said), []), end, key=_ended)
@@ -124,7 +124,7 @@ class _OpenEnds:
     def take(self, call: LoggedCall) -> _End | None:
         """The end with the longest start of the call's messages; of several, the latest."""
         for said in call.asked.backwards() if call.asked else ():
-            # The very same request is a new conversation, unless the first one failed.
+            # The very same request is a new conversation, unless the first got the agent no reply.
             for kind in ("failed" if said is call.asked else "asked", "answered"):
                 ends = self._ends.get((call.owner, kind, said), [])
                 for place in reversed(range(bisect_right(ends, _seconds(call), key=_ended))):

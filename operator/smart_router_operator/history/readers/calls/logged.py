@@ -14,12 +14,13 @@ from functools import lru_cache
 from typing import Any
 
 from smart_router.dialects.shapes import ToolCall
-from smart_router.protocol import CALL_TOOL, Call, Instruction, Usage
+from smart_router.protocol import Call, Instruction, Usage
 from smart_router.session.instruction import read_instruction
 from smart_router.session.usage import answering_model
 from smart_router_operator.history.readers.calls.bodies import LoggedRequest, LoggedResponse
-from smart_router_operator.history.readers.calls.messages import LoggedMessage
-from smart_router_operator.history.readers.calls.model_apis import HAND_OVER, read_dispatch
+from smart_router_operator.history.readers.calls.edits import Unedited, unedited
+from smart_router_operator.history.readers.calls.exchanges import packed
+from smart_router_operator.history.readers.calls.messages import LoggedMessage, as_one
 from smart_router_operator.history.readers.fields import MAX_TEXT_CHARS, Json, object_in
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.tools.declarations import LoggedTools, ToolList
@@ -53,6 +54,7 @@ class LoggedCall:
     answered: Said | None = None
     usage: Usage | None = None
     tools: ToolList | None = None
+    loaded: ToolList | None = None  # those that were handed over
     instruction: Instruction | None = None
     # The tokens of the tools' results that follow each message, by its depth. They are kept here
     # because conversations that got different results share their `Said`.
@@ -60,6 +62,8 @@ class LoggedCall:
     api: str | None = None
     billed: bool = True  # false for a saved conversation, or a tool's own span
     failed: bool = False
+    edited: bool = False  # as in `Unedited`
+    hidden: bool = False  # likewise
     unfinished: bool = False
     stamp: Json | None = None
     time: datetime | None = None
@@ -72,6 +76,7 @@ class LoggedCall:
     reply_id: str = ""
     continues: str = ""  # an earlier call's `reply_id`
     from_adk: bool = False
+    whole: bytes | None = None  # the request and its reply, where they are wanted
 
     @property
     def depth(self) -> int:
@@ -79,42 +84,43 @@ class LoggedCall:
 
 
 class CallMaker:
-    def __init__(self, tools: LoggedTools, notes: Notes) -> None:
+    def __init__(self, tools: LoggedTools, notes: Notes, keeps_requests: bool = False) -> None:
         self.notes = notes
+        self._keeps_requests = keeps_requests
         self._tools = tools
         self._said: dict[int, Said] = {}
         self._instructions: dict[str, Instruction] = {}
         self._instruction = lru_cache(maxsize=64)(self._read_instruction)
 
     def make(self, request: LoggedRequest, response: LoggedResponse) -> LoggedCall:
-        routed = any(HAND_OVER in message.text for message in request.messages)
-        as_seen = _without_our_edits if routed else list
+        tools = self._tools.listed(request.tools)
+        seen = unedited(request, response, tools)
         asked, results = None, array("I", [0])
-        for message in _spoken(as_seen(request.messages)):
+        for message in _spoken(seen.request):
             if message.role == "tool":
                 results[-1] += message.tokens()
             else:
                 asked = self._after(asked, message)
                 results.append(0)
-        tools = self._tools.listed(request.tools)
-        # A routed request lacks some of the agent's tools, which its instruction may name.
-        names = tools.names if tools and tools.names and not routed else None
-        replies = [message for message in as_seen(response.messages) if message.role == "assistant"]
-        if usage := response.usage:
-            model = answering_model(request.model, usage.model)
-            counts: dict[str, Any] = dict(usage, model=model and sys.intern(model))
-            usage = Usage.model_construct(_USAGE_FIELDS, **counts)
+        replies = [message for message in seen.reply if message.role == "assistant"]
+        # An edited request lacks some of the agent's tools, which its instruction may name.
+        names = tools.names if tools and tools.names and not seen.edited else None
+        is_whole = self._keeps_requests and asked and not (request.continues or response.failed)
         return LoggedCall(
             asked=asked,
-            answered=self._after(asked, _as_one(replies)) if replies else None,
-            usage=usage,
+            answered=self._after(asked, as_one(replies)) if replies else None,
+            usage=response.usage and _compact(response.usage, request.model),
             tools=tools,
+            loaded=self._tools.listed(seen.loaded),
             instruction=self._instruction(request.instruction, names),
             results=results if request.messages else (),
             failed=response.failed,
-            stamp=response.stamp or ({"pruned": True} if routed else None),
+            edited=seen.edited,
+            hidden=seen.hidden,
+            stamp=response.stamp or _stamp(seen, tools),
             reply_id=response.id if response.id.startswith("resp") else "",
             continues=request.continues,
+            whole=packed(request, tools, replies) if is_whole else None,
         )
 
     def forget_messages(self) -> None:
@@ -150,32 +156,29 @@ class CallMaker:
         return self._said[key]
 
 
-def _without_our_edits(messages: Sequence[LoggedMessage]) -> list[LoggedMessage]:
-    """A log made between the router and the model shows tools being handed over and dispatched."""
+def _compact(usage: Usage, asked_model: str) -> Usage:
+    model = answering_model(asked_model, usage.model)
+    counts: dict[str, Any] = dict(usage, model=model and sys.intern(model))
+    return Usage.model_construct(_USAGE_FIELDS, **counts)
 
-    def real(call: ToolCall) -> ToolCall:
-        if not call.name.endswith(CALL_TOOL):
-            return call
-        return ToolCall(call.id, *read_dispatch(object_in(call.arguments)))
 
-    return [
-        each._replace(
-            text=each.text.partition(f"\n{HAND_OVER}")[0], calls=tuple(map(real, each.calls))
-        )
-        for each in messages
-        if not each.text.startswith(HAND_OVER)
-    ]
+def _stamp(seen: Unedited, tools: ToolList | None) -> Json | None:
+    """What the plugin would have written on the reply."""
+    if not seen.pruned:
+        return None
+    menu = sorted(tools.names - tools.deferred) if seen.edited and tools and tools.names else None
+    return {"pruned": True, "menu": menu, "handed": seen.handed, "found": seen.found}
 
 
 def _spoken(messages: Sequence[LoggedMessage]) -> Iterator[LoggedMessage]:
-    """The Responses API writes one reply as several items, and those become one message."""
+    """Without the instruction, and with each reply as one message."""
     reply: list[LoggedMessage] = []
     for message in messages:
         if message.role == "assistant":
             reply.append(message)
             continue
         if reply:
-            said = _as_one(reply)
+            said = as_one(reply)
             if message.role == "tool" and not said.calls:  # a result proves that there was a call
                 said = said._replace(calls=(ToolCall("", "", {}),))
             yield said
@@ -183,10 +186,4 @@ def _spoken(messages: Sequence[LoggedMessage]) -> Iterator[LoggedMessage]:
         if message.role != "system":
             yield message
     if reply:
-        yield _as_one(reply)
-
-
-def _as_one(reply: Sequence[LoggedMessage]) -> LoggedMessage:
-    text = "\n".join(message.text for message in reply if message.text)
-    calls = tuple(call for message in reply for call in message.calls)
-    return LoggedMessage("assistant", text, calls, "".join(message.results for message in reply))
+        yield as_one(reply)

@@ -7,6 +7,7 @@ made of them is first respelled as Chat Completions.
 import json
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from smart_router.dialects.shapes import Message, ToolCall, objects
@@ -59,11 +60,20 @@ class LoggedMessage(NamedTuple):
     role: str  # system, user, assistant, or tool for one that holds results
     text: str = ""  # without thoughts and results
     calls: tuple[ToolCall, ...] = ()
-    results: str = ""  # what the tools returned
+    results: tuple[str, ...] = ()  # what the tools returned
+    loads: tuple[Json, ...] = ()  # the tools that it loads, of which some have only a name
 
     def tokens(self) -> int:
         calls = sum(len(call.name) + len(as_written(call.arguments)) for call in self.calls)
-        return tokens_in(len(self.text) + len(self.results) + calls)
+        return tokens_in(len(self.text) + sum(map(len, self.results)) + calls)
+
+
+def as_one(reply: Sequence[LoggedMessage]) -> LoggedMessage:
+    """The Responses API writes one reply as several items."""
+    text = "\n".join(message.text for message in reply if message.text)
+    calls = tuple(call for message in reply for call in message.calls)
+    results = tuple(result for message in reply for result in message.results)
+    return LoggedMessage("assistant", text, calls, results)
 
 
 def tokens_in(characters: int) -> int:
@@ -95,6 +105,8 @@ def read_message(entry: Any) -> LoggedMessage | None:
     kind = re.sub("[ -]", "_", first_text(entry, "role", "from", "type").strip().lower())
     if _is_responses_item(first_text(entry, "type"), entry):
         message = message_in("responses", entry | {"role": None})
+    elif entry.get("type") == "additional_tools":
+        message = Message("system")
     elif role := _ROLES.get(kind or ("user" if "parts" in entry else "")):
         message = _read(entry, role)
     else:
@@ -102,12 +114,22 @@ def read_message(entry: Any) -> LoggedMessage | None:
     if message.role == "user":
         for mark, role in _NOT_THE_USER.items():
             if mark.match(message.text):
-                return LoggedMessage(role, results=message.text)
-    results = _results(entry) if message.role == "tool" else ""
-    return LoggedMessage(message.role, message.text, message.calls, results)
+                return LoggedMessage(role, results=(message.text,))
+    results = _results(entry) if message.role == "tool" else ()
+    loads = _loads(entry) if message.role in ("system", "tool") else ()
+    return LoggedMessage(message.role, message.text, message.calls, results, tuple(loads))
 
 
-def _results(entry: Json) -> str:
+def _loads(block: Json) -> list[Json]:
+    if block.get("type") == "tool_reference":
+        return [{"name": first_text(block, "tool_name", "name")}]
+    if block.get("type") == "additional_tools":
+        return objects(block.get("tools"))
+    inside = objects(block.get("tool") or block.get("content"))
+    return [tool for each in inside for tool in _loads(each)]
+
+
+def _results(entry: Json) -> tuple[str, ...]:
     content = field(entry, "content", "parts", "contents", "value", "text", "output")
     holders = (
         object_in(field(part, "function_response", "tool_result")) or part
@@ -116,7 +138,7 @@ def _results(entry: Json) -> str:
         or field(part, "function_response", "tool_result")
     )
     results = [field(holder, "response", "result", "output", "content") for holder in holders]
-    return "\n".join(map(as_written, results or [content]))
+    return tuple(map(as_written, results or [content]))
 
 
 def _unwrapped(entry: Any) -> Json:
@@ -210,7 +232,8 @@ def _written_calls(text: str) -> list[Json]:
 
 
 def _as_chat(call: Json) -> Json:
+    call_id = first_text(call, "call_id", "id", "toolCallId", "toolUseId")
     call = object_in(field(call, "function", "custom", "value")) or call
     name = first_text(call, "name", "toolName", "tool_name")
     arguments = field(call, "arguments", "args", "input", "parameters")
-    return {"id": "", "type": "function", "function": {"name": name, "arguments": arguments}}
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}

@@ -14,6 +14,7 @@ from smart_router.dialects.detect import (
 from smart_router.dialects.shapes import Message, objects
 from smart_router.dialects.sse import EventCutter, parse_event
 from smart_router.protocol import Usage
+from smart_router.proxy.call_ids import untag
 from smart_router.session.own_tools import hand_over_text, read_dispatch
 
 __all__ = ["read_dispatch"]
@@ -22,6 +23,12 @@ Api = Literal["chat", "responses", "messages", "gemini"]
 Json = dict[str, Any]
 
 HAND_OVER = hand_over_text([], "").removesuffix(":")  # how the text that hands tools over begins
+# How the descriptions of our two tools begin, today and in logs of earlier releases.
+OWN_DESCRIPTIONS = (
+    "Calls a tool whose declaration is given in the conversation",
+    "Gets you more tools",
+    "More tools exist than are declared here",
+)
 
 _DIALECTS: dict[Api, Dialect] = {
     "chat": CHAT,
@@ -30,6 +37,11 @@ _DIALECTS: dict[Api, Dialect] = {
     "gemini": GEMINI,
 }
 _APIS: dict[Dialect | None, Api] = {dialect: api for api, dialect in _DIALECTS.items()}
+
+
+def is_tagged(call_id: str) -> bool:
+    """Whether the proxy has marked it as a routed session's."""
+    return untag(call_id)[1] is not None
 
 
 def api_of_request(request: Json) -> Api | None:

@@ -14,7 +14,7 @@ from smart_router_operator.history.readers.calls.bodies import (
 from smart_router_operator.history.readers.calls.logged import CallMaker, LoggedCall
 from smart_router_operator.history.readers.calls.messages import LoggedMessage, is_message
 from smart_router_operator.history.readers.calls.model_apis import api_of_reply, api_of_request
-from smart_router_operator.history.readers.calls.usage import inclusive_usage, usage_in
+from smart_router_operator.history.readers.calls.usage import usage_from, usage_in
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,
@@ -163,9 +163,7 @@ def _response(row: Json, logged: Any) -> LoggedResponse:
         response.usage
         or usage_in(row)
         or usage_in({"usage": object_in(row.get("metadata")).get("usage_object")})
-        or inclusive_usage(
-            None, prompt=row.get("prompt_tokens"), output=row.get("completion_tokens")
-        )
+        or usage_from({key: row[key] for key in row if key.endswith("_tokens")})
     )
     failed = row.get("status") in ("failure", "error") or row.get("error") or row.get("errorCode")
     response.failed = response.failed or bool(failed and not response.messages)

@@ -104,9 +104,12 @@ class _Agent:
         tokens = call.answered.tokens if call.answered else None
         if call.unfinished:
             self._emit("start", call)
-        self._emit("seen", call)  # keeps two calls from being taken for one streamed reply
+        # This also keeps two calls from being taken for one streamed reply.
+        self.events.append(LoggedEvent("seen", call.time, call.agent, stamp=call.stamp))
         if call.failed:
             self._emit("error", call)
+        elif call.hidden:
+            self.events.append(LoggedEvent("search", call.time, call.agent, usage=call.usage))
         elif call.billed:
             usage, stamp = call.usage, call.stamp
             self.events.append(
@@ -122,7 +125,7 @@ class _Agent:
         shown = {
             "api": "adk" if call.from_adk else call.api,
             "instruction": call.instruction,
-            "tool_tokens": call.tools and call.tools.tokens,
+            "menu_tokens" if call.edited else "tool_tokens": call.tools and call.tools.tokens,
         }
         self.prompt = {key: value for key, value in shown.items() if value} | self.prompt
 

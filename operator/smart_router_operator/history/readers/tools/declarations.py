@@ -1,6 +1,7 @@
 """Declarations in any vendor's spelling, and the catalogues that a log holds."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -10,7 +11,8 @@ from pydantic.alias_generators import to_camel
 from smart_router.dialects.base import MALFORMED
 from smart_router.errors import InputError
 from smart_router.limits import MAX_CATALOG_TOOLS, MAX_SCHEMA_DEPTH
-from smart_router.protocol import CALL_TOOL, Tool
+from smart_router.protocol import CALL_TOOL, FIND_TOOLS, Tool
+from smart_router_operator.history.readers.calls.model_apis import OWN_DESCRIPTIONS
 from smart_router_operator.history.readers.events import ADK_OWN_TOOLS
 from smart_router_operator.history.readers.fields import (
     Json,
@@ -31,6 +33,7 @@ _GEMINI_BUILT_IN = (
     *("google_search", "google_search_retrieval", "google_maps", "enterprise_web_search"),
     *("code_execution", "url_context", "retrieval", "file_search", "computer_use"),
 )
+_SEARCH = re.compile(r"tool_search|ToolSearch")
 _UNDATED = datetime.min.replace(tzinfo=UTC)
 _NAMED_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
 _SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"}
@@ -89,7 +92,10 @@ class ToolList:
 
     declarations: tuple[Json, ...]
     names: frozenset[str]
+    ours: frozenset[str]  # these are left out of the declarations and the names
     tokens: int
+    deferred: frozenset[str]
+    has_search: bool  # the provider's tool search, or a client's
 
 
 class LoggedTools:
@@ -109,16 +115,24 @@ class LoggedTools:
         """One object for each list, however many requests repeat it."""
         if not logged or logged == "[]":
             return None
-        key = hash(logged if isinstance(logged, str) else repr(logged))
-        if key not in self._lists:
+        text = logged if isinstance(logged, str) else repr(logged)
+        if (key := hash(text)) not in self._lists:
             sized = list(map(self._sized, self._read(logged)))
-            names = frozenset(str(declaration["name"]) for declaration, _ in sized)
+            ours = _ours([declaration for declaration, _ in sized])
+            own = tuple(each for each, _ in sized if each["name"] not in ours)
             self._lists[key] = ToolList(
-                declarations=tuple(declaration for declaration, _ in sized),
-                names=self._name_sets.setdefault(names, names),
+                declarations=own,
+                names=self._names_of(own),
+                ours=ours,
                 tokens=round(sum(tokens for _, tokens in sized)),
+                deferred=self._names_of(each for each in own if each.get("defer_loading")),
+                has_search=bool(_SEARCH.search(text)),
             )
         return self._lists[key]
+
+    def _names_of(self, declarations: Iterable[Json]) -> frozenset[str]:
+        names = frozenset(str(declaration["name"]) for declaration in declarations)
+        return self._name_sets.setdefault(names, names)
 
     def _sized(self, declaration: Json) -> tuple[Json, float]:
         key = hash(repr(declaration))
@@ -192,6 +206,16 @@ class LoggedTools:
             bare if any(tool.parameters is not None for tool in tools) else len(tools),
         )
         return catalogs
+
+
+def _ours(declarations: list[Json]) -> frozenset[str]:
+    """An agent may have a tool of the same name, so it takes our words, or both names at once."""
+    described = {str(each["name"]): first_text(each, "description") for each in declarations}
+    if described.get(FIND_TOOLS) == described.get(CALL_TOOL) == "":
+        return frozenset({FIND_TOOLS, CALL_TOOL})
+    return frozenset(
+        name for name, words in described.items() if words.startswith(OWN_DESCRIPTIONS)
+    )
 
 
 def _detail(declaration: Json) -> int:

@@ -11,13 +11,14 @@ from typing import Any, Literal
 
 from smart_router.dialects.base import MALFORMED
 from smart_router.dialects.shapes import objects
+from smart_router.protocol import Usage
 from smart_router_operator.history.readers.calls.bodies import (
     LoggedRequest,
     LoggedResponse,
     read_request,
     read_response,
 )
-from smart_router_operator.history.readers.calls.usage import counts_in, detail_of
+from smart_router_operator.history.readers.calls.usage import fullest, usage_from
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,
@@ -61,6 +62,8 @@ _OUTPUT_KEYS = (
     *("gcp.vertex.agent.llm_response", "gen_ai.output.messages", "langfuse.observation.output"),
     *("output.value", "gen_ai.completion"),
 )
+_MODEL_KEYS = ("gen_ai.response.model", "llm.model_name", "langfuse.observation.model.name")
+_COUNT_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "ai.usage.")
 _REPLY_ID = "resp_"  # of the Responses API
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(user|assistant|tool|system)\.message")
 
@@ -111,6 +114,10 @@ def is_from_adk(span: LoggedSpan) -> bool:
     return span.name == "call_llm" or "gcp.vertex.agent.event_id" in span.attributes
 
 
+def call_id_of(span: LoggedSpan) -> str:
+    return first_text(span.attributes, "gen_ai.tool.call.id", "tool_call.id", "ai.toolCall.id")
+
+
 def arguments_of(span: LoggedSpan) -> Json:
     keys = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", *_INPUT_KEYS[2:])
     return next(filter(None, (object_in(span.attributes.get(key)) for key in keys)), {})
@@ -132,7 +139,8 @@ def request_of(span: LoggedSpan, notes: Notes) -> LoggedRequest:
             break
     if logged and not request.messages:
         notes.add("The messages of {} model calls are cut short, or have a shape that is not read.")
-    request.model = first_text(attributes, "gen_ai.request.model") or request.model
+    asked = first_text(attributes, "gen_ai.request.model") or request.model
+    request.model = asked or first_text(attributes, *_MODEL_KEYS)
     request.tools = request.tools or tools_of(span)
     stated = decoded(attributes.get("gen_ai.system_instructions"))
     parts = (first_text(part, "content", "text") for part in objects(stated))
@@ -171,16 +179,23 @@ def response_of(span: LoggedSpan, notes: Notes) -> LoggedResponse:
             break
     if logged and not (response.messages or response.failed or span.failed):
         notes.add("The replies of {} model calls are cut short, or have a shape that is not read.")
-    keys = ("gen_ai.response.model", "llm.model_name", "langfuse.observation.model.name")
-    model = (response.usage and response.usage.model) or first_text(attributes, *keys) or None
-    counts = (response.usage, *counts_in(attributes))
-    if usage := max(filter(None, counts), key=detail_of, default=None):
+    model = (
+        (response.usage and response.usage.model) or first_text(attributes, *_MODEL_KEYS) or None
+    )
+    if usage := fullest(response.usage, *_counts(attributes)):
         response.usage = (
             usage if usage.model == model else usage.model_copy(update={"model": model})
         )
     response.id = response.id or first_text(attributes, "gen_ai.response.id")
     response.failed = response.failed or span.failed
     return response
+
+
+def _counts(attributes: Json) -> Iterator[Usage | None]:
+    for prefix in _COUNT_PREFIXES:
+        keys = (key for key in attributes if key.startswith(prefix))
+        yield usage_from({key.removeprefix(prefix): attributes[key] for key in keys})
+    yield usage_from(object_in(attributes.get("langfuse.observation.usage_details")), apart=True)
 
 
 def _with_events(span: LoggedSpan) -> Json:

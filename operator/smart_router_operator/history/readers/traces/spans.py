@@ -8,6 +8,7 @@ from smart_router.dialects.shapes import objects
 from smart_router_operator.history.readers.fields import (
     Json,
     as_objects,
+    dotted,
     field,
     first_text,
     has_list,
@@ -119,7 +120,7 @@ def _jaeger_span(span: Json) -> LoggedSpan:
 
 
 def _plain_span(span: Json) -> LoggedSpan:
-    flat = _dotted({key: span.get(key) for key in ("context", "status", "attributes")}) | span
+    flat = dotted({key: span.get(key) for key in ("context", "status", "attributes")}) | span
     prefix = "attributes."
     return LoggedSpan(
         trace=first_text(flat, "context.trace_id"),
@@ -132,12 +133,3 @@ def _plain_span(span: Json) -> LoggedSpan:
         events=_events(span),
         failed=field(flat, "status.status_code", "status_code") in _ERROR_CODES,
     )
-
-
-def _dotted(nested: Json, prefix: str = "") -> Json:
-    flat: Json = {}
-    for key, value in nested.items():
-        flat |= (
-            _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat

@@ -23,7 +23,7 @@ from smart_router_operator.history.readers.calls.bodies import (
 )
 from smart_router_operator.history.readers.calls.logged import CallMaker, LoggedCall
 from smart_router_operator.history.readers.calls.messages import LoggedMessage
-from smart_router_operator.history.readers.calls.usage import detail_of
+from smart_router_operator.history.readers.calls.usage import fullest
 from smart_router_operator.history.readers.fields import first_text, object_in
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.scores import LoggedScore, Scores
@@ -91,7 +91,7 @@ class Traces:
         if kind == "agent":
             request.tools = attributes.tools_of(span)
         elif name:
-            ran = ToolCall("", name, attributes.arguments_of(span))
+            ran = ToolCall(attributes.call_id_of(span), name, attributes.arguments_of(span))
             response.messages = [LoggedMessage("assistant", calls=(ran,))]
         call = self._maker.make(request, response)
         call.billed = False
@@ -215,9 +215,11 @@ def _fill(inner: LoggedCall, outer: LoggedCall, is_same: bool) -> None:
     inner.instruction = outer.instruction or inner.instruction
     inner.from_adk = inner.from_adk or outer.from_adk
     if is_same:
-        inner.answered, inner.stamp = outer.answered or inner.answered, outer.stamp or inner.stamp
-        counts = filter(None, (inner.usage, outer.usage))
-        inner.usage = max(counts, key=detail_of, default=None)
+        inner.answered = outer.answered or inner.answered
+        inner.usage = fullest(inner.usage, outer.usage)
+        inner.whole = inner.whole or outer.whole
+    if outer.stamp and (is_same or not inner.stamp):
+        inner.stamp = outer.stamp
 
 
 def _placed(node: _Node, ancestors: list[_Node]) -> LoggedCall:
