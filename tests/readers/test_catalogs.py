@@ -96,7 +96,7 @@ def nested(levels, key="items"):
     ("content", "words"),
     [
         ([*OURS, OURS[0]], "file.json: duplicate tool name 'get_order' (tools 1 and 3)"),
-        ('[\n\n{"name": "a"},\n{"name" "b"}\n]', "file.json:4: not JSON"),
+        ('[\n\n{"name": "a"},\n{"name" "b"}\n]', "not JSON: Expecting ':' delimiter at line 4"),
         ('{"name": "a"}\n{"name": "b"\n', "file.json:2: not JSON"),
         ([OURS[0], {"description": "x"}], "file.json: tool 2: name: Field required"),
         ([{"name": "a", "parameters": ["id"]}], "tool 1 (a): parameters: Input should be"),
@@ -196,8 +196,8 @@ def test_an_mcp_reply_is_read_as_people_capture_it(saved, text):
         ({"swagger": "2.0", "paths": {}}, "convert it to OpenAPI 3"),
         ({"openapi": "3.0.0", "paths": {"/": {"get": 1}}}, "ADK cannot make tools of this OpenAPI"),
         ("openapi: 3.0.0\npaths: [", "cannot be read as YAML"),
-        ("- name: a\n", "looks like YAML"),
-        ("[{'name': 'a'}]", "Python's own notation"),
+        ("- name: a\n", "Export the data as JSON"),
+        ("[{'name': 'a'}]", "enclosed in double quotes"),
     ],
 )
 def test_a_file_of_another_kind_is_refused_with_what_it_is(saved, content, words):

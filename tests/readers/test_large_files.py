@@ -1,15 +1,17 @@
 """Documents too large to hold, with the limit turned down so that small ones are."""
 
-import io
+import copy
 import json
-import tracemalloc
+from functools import partial
 
+import ijson
 import pytest
 
 from smart_router.errors import InputError
-from smart_router_operator.history.readers import read_catalog, read_history
-from smart_router_operator.history.readers.files import documents, streams
-from smart_router_operator.history.readers.files.documents import Documents
+from smart_router_operator.history.readers import catalog, read_catalog, read_history
+from smart_router_operator.history.readers.files import documents, locations
+from smart_router_operator.history.readers.notes import Notes
+from smart_router_operator.history.readers.tools import declarations
 from tests.readers.exports import as_jaeger, as_langfuse, as_otlp, exported, spans_of
 
 EXPORTS = {
@@ -21,53 +23,65 @@ EXPORTS = {
 }
 
 
+def sliced(path, most_held=100):
+    for file in locations.open_files(path, "big", Notes()):
+        yield from (
+            copy.deepcopy(each) for _, each in documents.documents(file, most_held=most_held)
+        )
+
+
+@pytest.fixture(autouse=True)
+def small_slices(monkeypatch):
+    monkeypatch.setattr(documents, "SLICE_BYTES", 12_000)
+    monkeypatch.setattr(documents, "_CHUNK_BYTES", 97)
+    monkeypatch.setattr(ijson, "parse", partial(ijson.parse, buf_size=97))
+
+
 @pytest.mark.parametrize("indent", [None, 1])
 @pytest.mark.parametrize("export", EXPORTS.values(), ids=EXPORTS)
-def test_slices_give_what_the_whole_gives(saved, monkeypatch, export, indent):
+def test_slices_give_what_the_whole_gives(saved, export, indent):
     path = saved(json.dumps(export(), indent=indent, ensure_ascii=False))
-    whole = read_history([path])
-    monkeypatch.setattr(documents, "MIB", 97)
-    monkeypatch.setattr(Documents.__init__, "__defaults__", (12_000, None))
-    with path.open("rb") as file:
-        assert len(list(Documents(file, "", shortcut=lambda _: None))) > 2
-    assert read_history([path]) == whole
+    slices = list(sliced(path))
+    assert len(slices) > 1
+    assert read_history([saved(*slices, name="slices.json")]) == read_history([path])
 
 
-@pytest.mark.parametrize("size", range(1, 12))
-def test_a_read_may_end_anywhere(monkeypatch, size):
-    monkeypatch.setattr(documents, "MIB", size)
-    values = [{"a": "注\U0001f600\n", "b": [True, None, -1.5e10]}, 1234567, "x"]
-    text = "\n\n".join(json.dumps(each, ensure_ascii=size % 2) for each in values)
-    assert list(Documents(io.BytesIO(text.encode()), "")) == list(
-        zip((1, 3, 5), values, strict=True)
-    )
+def test_a_large_document_keeps_its_numbers_and_text(saved):
+    values = [{"a": "注\U0001f600\n", "b": [True, None, -1.5e10, 2**70]}, {"c": "x" * 200}]
+    assert list(sliced(saved(*(json.dumps(each, indent=1) for each in values)))) == values
 
 
-def test_an_error_deep_in_a_large_document_has_its_line(monkeypatch):
-    monkeypatch.setattr(documents, "MIB", 10)
-    text = '{"data": [\n' + '{"a": 1},\n' * 100 + '{"a" 1}\n]}'
-    with pytest.raises(InputError, match="big:102: not JSON"):
-        list(Documents(io.BytesIO(text.encode()), "big", limit=50))
+def test_half_an_emoji_does_not_spoil_a_large_document(saved):
+    assert list(sliced(saved(["Hi \ud83d", "x" * 200]))) == [["Hi ?", "x" * 200]]
+
+
+def test_a_long_conversation_is_never_sliced(saved):
+    record = {"messages": [{"role": "user", "content": "x" * 1000}] * 50}
+    assert next(sliced(saved({"data": [record]}))) == {"data": [record]}
+
+
+def test_an_error_deep_in_a_large_document_says_where_it_is(saved):
+    path = saved('{"data": [\n' + '{"a": 1},\n' * 100 + '{"a" 1}\n]}')
+    with pytest.raises(InputError, match=r"big:1: not JSON, after about 1,0\d\d bytes: .*colon"):
+        list(sliced(path))
+
+
+def test_a_record_past_the_limit_is_refused(saved, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_RECORD_BYTES", 1000)
+    with pytest.raises(InputError, match="big:1: one record is over"):
+        list(sliced(saved({"messages": ["x" * 100] * 100})))
 
 
 def test_a_catalogue_past_the_limit_is_refused_before_the_rest_is_read(saved, monkeypatch):
-    monkeypatch.setattr(
-        "smart_router_operator.history.readers.tools.declarations.MAX_CATALOG_TOOLS", 10
-    )
-    monkeypatch.setattr(
-        "smart_router_operator.history.readers.tools.catalog_files.MAX_REQUEST_BYTES", 999
-    )
-    path = saved([{"name": f"t{n}", "description": "x" * 900} for n in range(20_000)])
-    tracemalloc.start()
+    monkeypatch.setattr(declarations, "MAX_CATALOG_TOOLS", 10)
+    monkeypatch.setattr(catalog, "MAX_REQUEST_BYTES", 999)
+    tools = json.dumps([{"name": f"t{n}", "description": "x" * 900} for n in range(100)])
     with pytest.raises(InputError, match="at most 10 tools"):
-        read_catalog(path)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < path.stat().st_size / 2
+        read_catalog(saved(tools[:-1] + "oops"))
 
 
 def test_a_large_file_says_that_it_is_being_read(saved, monkeypatch, capsys):
-    monkeypatch.setattr(streams, "_LARGE_BYTES", 10)
+    monkeypatch.setattr(locations, "_LARGE_BYTES", 10)
     path = saved({"id": "s", "turns": []})
     read_history([path])
     assert capsys.readouterr() == ("", f"Reading {path}\n")

@@ -1,12 +1,14 @@
 """Reads a catalogue: a list of declarations, an MCP reply, an OpenAPI document or a log."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from smart_router.dialects.shapes import objects
 from smart_router.errors import InputError
+from smart_router.limits import MAX_REQUEST_BYTES
 from smart_router.protocol import Tool
 from smart_router_operator.history.readers.adk.evalsets import is_eval_set
 from smart_router_operator.history.readers.fields import (
@@ -14,27 +16,32 @@ from smart_router_operator.history.readers.fields import (
     at,
     field,
     has_list,
+    keys_of,
     object_in,
 )
+from smart_router_operator.history.readers.files.documents import documents
 from smart_router_operator.history.readers.files.locations import (
     Location,
+    OpenFile,
     bigquery_table,
     is_database,
     open_files,
     shown,
     split_options,
 )
-from smart_router_operator.history.readers.files.streams import OpenFile
-from smart_router_operator.history.readers.foreign import SQLITE, keys_of, look_of_row
 from smart_router_operator.history.readers.history import History
-from smart_router_operator.history.readers.records import is_log
-from smart_router_operator.history.readers.tools.catalog_files import catalog_values
+from smart_router_operator.history.readers.records import is_log, look_of_row
+from smart_router_operator.history.readers.tools import mcp
 from smart_router_operator.history.readers.tools.declarations import (
     check_catalog_size,
     declarations_in,
     tool_of,
 )
-from smart_router_operator.history.readers.tools.openapi import is_openapi, openapi_tools
+from smart_router_operator.history.readers.tools.openapi import (
+    is_openapi,
+    openapi_in_yaml,
+    openapi_tools,
+)
 
 _NO_DECLARATIONS = "It holds no declarations: give it as --history"
 _USUAL_KEYS = {"name", "description", "parameters", "response", "type", "strict"}
@@ -107,14 +114,16 @@ class _Catalog:
         self.tools: dict[str, Tool] = {}
         self.logs = History(wants_tools=True)
         self.apis: set[str] = set()
-        self.has_logs = self.has_list = False
+        self.has_logs = self.has_list = self._has_mcp = False
         self.stranger: Json | None = None  # an entry with keys that a declaration does not have
 
     def read(self, file: OpenFile) -> None:
-        if file.head.startswith(SQLITE):
+        if file.is_sqlite:
             raise InputError(f"{file.name}: this is a SQLite database. {_NO_DECLARATIONS}")
-        pages, where = [], file.name
-        for line, value in _messages_apart(catalog_values(file)):
+        pages, where, self._has_mcp = [], file.name, False
+        found = documents(file, read_other=self._not_json, most_held=MAX_REQUEST_BYTES)
+        for line, value in _messages_apart(found):
+            self._has_mcp = mcp.is_message(value)
             where = file.name if line == 1 else f"{file.name}:{line}"
             with at(where):
                 if is_openapi(value):
@@ -123,11 +132,15 @@ class _Catalog:
                 elif is_log(value):
                     self.has_logs = True
                     self.logs.records.add(value)
-                elif not _is_other_mcp_message(value):
+                elif not mcp.is_message(value) or mcp.lists_tools(value):
                     self._add_declared(value)
-                    pages.append(isinstance(value, dict) and _next_cursor(value))
+                    pages.append(mcp.has_next_page(value))
         if pages and pages[-1]:
             _log.warning("%s is one page of a longer tools/list: add the other pages", where)
+
+    def _not_json(self, text: str) -> list[Any] | None:
+        is_capture = self._has_mcp or bool(re.search(r'"jsonrpc" ?: ?"2', text))
+        return openapi_in_yaml(text) or (mcp.captured_messages(text) if is_capture else None)
 
     def _add_declared(self, value: Any) -> None:
         _refuse_history(value)
@@ -161,21 +174,8 @@ class _Catalog:
 def _messages_apart(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
     """JSON-RPC lets several messages share one array."""
     for line, value in values:
-        is_batch = isinstance(value, list) and value and "jsonrpc" in object_in(value[0])
+        is_batch = isinstance(value, list) and value and mcp.is_message(value[0])
         yield from ((line, each) for each in (value if is_batch else [value]))
-
-
-def _next_cursor(value: Json) -> Any:
-    return field(object_in(value.get("result")) or value, "next_cursor")
-
-
-def _is_other_mcp_message(value: Any) -> bool:
-    """A captured session also holds requests, notifications and the reply to `initialize`."""
-    if not isinstance(value, dict) or "jsonrpc" not in value:
-        return False
-    if value.get("error"):
-        _log.warning("Left out an MCP reply. %s", keys_of(value))
-    return not has_list(object_in(value.get("result")), "tools")
 
 
 def _refuse_history(value: Any) -> None:

@@ -131,3 +131,13 @@ def as_text(value: Any, what: str) -> str:
 
 def without_nulls(record: Json) -> Json:
     return {key: value for key, value in record.items() if value is not None}
+
+
+def keys_of(record: Any) -> str:
+    """For a message about a record that no reader took."""
+    if not isinstance(record, dict):
+        return "It is no JSON object."
+    if error := record.get("error") or record.get("errors"):
+        said = first_text(error, "message") if isinstance(error, dict) else str(error)
+        return f"It looks like a server's error: {said[:200]}"
+    return f"Its keys are {', '.join(key[:40] for key in list(record)[:8]) or 'none'}."

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from smart_router.errors import InputError
 from smart_router.protocol import Session, Tool, short_hash
 from smart_router.session.key import SessionKey
 from smart_router.storage.history import bulk_loading, compact, merge_parts
@@ -12,17 +11,16 @@ from smart_router.storage.outcomes import attach_outcomes, is_late_outcome
 from smart_router_operator.api.orders import BigQueryTable
 from smart_router_operator.history.readers.calls.exchanges import Exchange
 from smart_router_operator.history.readers.fields import Json, at
-from smart_router_operator.history.readers.files.documents import Documents
+from smart_router_operator.history.readers.files.documents import documents
 from smart_router_operator.history.readers.files.locations import (
     Location,
+    OpenFile,
     bigquery_table,
     is_database,
     open_files,
     shown,
     split_options,
 )
-from smart_router_operator.history.readers.files.streams import OpenFile
-from smart_router_operator.history.readers.foreign import SQLITE, look_of
 from smart_router_operator.history.readers.native import clean_session
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.records import Records
@@ -74,7 +72,7 @@ class History:
             self._read_database(place, label or shown(place), app)
         else:
             for file in open_files(place, label, self.notes):
-                if file.head.startswith(SQLITE):
+                if file.is_sqlite:
                     self._read_database(file, file.name, app)
                 else:
                     self._read_file(file)
@@ -111,12 +109,10 @@ class History:
             )
 
     def _read_file(self, file: OpenFile) -> None:
-        if look := look_of(file.head):
-            raise InputError(f"{file.name}: this looks like {look}")
         self.records.next_file()
         line = 0
         with bulk_loading():
-            for line, value in Documents(file.stream, file.name, shortcut=clean_session):
+            for line, value in documents(file, read_line=clean_session):
                 if not isinstance(value, Session):
                     with at(f"{file.name}:{line}"):
                         self.records.add(value)

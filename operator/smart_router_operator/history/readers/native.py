@@ -1,5 +1,6 @@
 """Our own history format, as other programs write it: nulls, numeric ids, any timestamp."""
 
+import json
 import re
 
 from pydantic import ValidationError
@@ -45,6 +46,8 @@ def clean_session(text: str) -> Session | None:
 
 
 def native_session(record: Json, notes: Notes) -> Session:
+    if problem := version_problem(json.dumps({"historyFormat": record.get("historyFormat")})):
+        raise InputError(problem)
     fields = {key: value for key, value in record.items() if value not in (None, "")}
     fields |= {key: as_text(fields[key], key) for key in _TEXT_FIELDS if key in fields}
     fields |= {key: parse_time(fields[key]) for key in ("time", "ended") if key in fields}

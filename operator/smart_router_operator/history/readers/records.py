@@ -30,9 +30,9 @@ from smart_router_operator.history.readers.fields import (
     decoded,
     field,
     has_list,
+    keys_of,
     object_in,
 )
-from smart_router_operator.history.readers.foreign import keys_of, look_of_row
 from smart_router_operator.history.readers.native import native_session, with_steps
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.scores import OUTCOME, LoggedScore, Scores
@@ -240,3 +240,19 @@ def _refusal(value: Any) -> str:
         "ADK's sessions, eval sets or analytics rows, OpenTelemetry spans, or what Langfuse, "
         "LangSmith or LiteLLM export"
     )
+
+
+def look_of_row(row: Any) -> str | None:
+    """For a JSON record that no reader took."""
+    keys = row.keys() if isinstance(row, dict) else set()
+    if "custom_id" in keys and keys & {"response", "result"}:
+        return (
+            "this looks like a batch's results, which lack the requests. Put each result under "
+            "`response` in the input row that has the same `custom_id`"
+        )
+    if keys & {"prompt", "query", "question", "instruction", "chat", "chosen"}:
+        return (
+            f"this looks like a dataset's example in a layout that is not read. {keys_of(row)} "
+            "Rewrite each row with `messages` and `tools`, as in OpenAI's fine-tuning files"
+        )
+    return None

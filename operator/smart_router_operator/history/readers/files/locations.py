@@ -1,11 +1,15 @@
 """From what the user typed (a file, a folder, gs://, bq:// or a database) to what it names."""
 
+import gzip
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from pydantic import ValidationError
@@ -14,8 +18,8 @@ from smart_router.errors import InputError, first_problem
 from smart_router.limits import MIB
 from smart_router.storage.store import NotFoundError
 from smart_router_operator.api.orders import BigQueryTable
-from smart_router_operator.history.readers.files.streams import OpenFile, opened, reporting
 from smart_router_operator.history.readers.notes import Notes
+from smart_router_operator.printing import progress
 
 Location = str | Path
 
@@ -28,6 +32,16 @@ _DATABASE = re.compile(r"(postgres(ql)?|mysql|mariadb|sqlite)(\+\w+)?:/")
 _OPTION = re.compile(r"[?&](app|score)=([^&]*)")
 _PASSWORD = re.compile(r"(://?[^:/@]*:).*(?=@)|(password=)[^&]*")
 _STREAMED_BYTES = 4 * MIB  # smaller objects are fetched whole, many at once
+_LARGE_BYTES = 32 * MIB  # less than this is read before a progress bar would help
+
+
+@dataclass(frozen=True)
+class OpenFile:
+    name: str  # what messages should call it
+    stream: Any  # of its bytes, unpacked
+    path: Path | None  # where it is a plain local file
+    is_sqlite: bool
+    report_progress: Callable[[], None]
 
 
 def split_options(location: Location) -> tuple[str, dict[str, str]]:
@@ -72,6 +86,30 @@ def bigquery_table(location: Location) -> BigQueryTable | None:
         raise InputError(f"{location}: {first_problem(error)}") from error
 
 
+@contextmanager
+def _opener(label: str, total: int) -> Iterator[Callable[[str, Any, int, Path | None], OpenFile]]:
+    """Yields a function that opens each of some files, which share one progress bar."""
+    opened_bytes = 0
+    with progress() if total >= _LARGE_BYTES else nullcontext() as bar:
+
+        def opened(name: str, raw: Any, size: int, path: Path | None) -> OpenFile:
+            nonlocal opened_bytes
+            before, opened_bytes = opened_bytes, opened_bytes + size
+
+            def report() -> None:
+                if bar and size:
+                    bar(f"Reading {label}", (before + raw.tell()) / total)
+
+            stream = io.BufferedReader(raw)
+            if stream.peek().startswith(b"\x1f\x8b"):
+                return OpenFile(name, gzip.GzipFile(fileobj=stream), None, False, report)
+            return OpenFile(
+                name, stream, path, stream.peek().startswith(b"SQLite format 3"), report
+            )
+
+        yield opened
+
+
 def open_files(location: Location, label: str | None, notes: Notes) -> Iterator[OpenFile]:
     """Each file at a location, in order of name."""
     if found := _GCS.fullmatch(str(location)):
@@ -83,15 +121,15 @@ def open_files(location: Location, label: str | None, notes: Notes) -> Iterator[
             "or the URL of a PostgreSQL, MySQL or SQLite database"
         )
     files = _local_files(Path(location), label or str(location), notes)
-    sizes = (path.stat().st_size for _, path in files if path.is_file())
-    with reporting(label or str(location), sum(sizes)) as report:
+    sizes = {path: path.stat().st_size for _, path in files if path.is_file()}
+    with _opener(label or str(location), sum(sizes.values())) as opened:
         for name, path in files:
             try:
                 file = path.open("rb")
             except OSError as error:
                 raise InputError(f"{name}: {error.strerror}") from error
             with file:
-                yield opened(name, file, report, path)
+                yield opened(name, file, sizes.get(path, 0), path)
 
 
 def _local_files(path: Path, label: str, notes: Notes) -> list[tuple[str, Path]]:
@@ -142,11 +180,11 @@ def _gcs_files(bucket: str, name: str) -> Iterator[OpenFile]:
         keys = [key for key in listed if key.startswith(folder) and _is_data(key)]
     if not keys:
         raise InputError(f"gs://{bucket}/{name}: no such object, and no {_EXPECTED} below it")
-    with reporting(f"gs://{bucket}/{name}", sum(listed[key] for key in keys)) as report:
+    with _opener(f"gs://{bucket}/{name}", sum(listed[key] for key in keys)) as opened:
         for large, run in groupby(keys, lambda key: listed[key] > _STREAMED_BYTES):
             if not large:
                 for key, data in store.read_many(list(run)):
-                    yield opened(f"gs://{bucket}/{key}", io.BytesIO(data), report)
+                    yield opened(f"gs://{bucket}/{key}", io.BytesIO(data), len(data), None)
             for key in run:
                 with store.open(key) as file:
-                    yield opened(f"gs://{bucket}/{key}", file, report)
+                    yield opened(f"gs://{bucket}/{key}", file, listed[key], None)
