@@ -20,6 +20,7 @@ UPGRADE_TOGETHER = "Upgrade the plugin and the chart together, and restart the a
 DEFAULT_PORT = 7878
 CHARS_PER_TOKEN = 4
 
+PATIENCE_HEADER = "x-smart-router-seconds"  # how long the caller will wait for the answer
 STAMP_KEY = "smart_router"  # in an ADK event's `custom_metadata`
 ROUTED_HEADER = "x-smart-router"  # on a model request that the plugin has already seen
 FIND_TOOLS = "find_tools"

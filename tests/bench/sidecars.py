@@ -33,16 +33,26 @@ def openings_of(corpus):
 
 
 @contextmanager
-def serving(corpus, artifact):
-    """An active sidecar that records to a folder, with the corpus's trained router."""
+def trained(corpus, artifact):
+    """The given router, or else one that is trained on the corpus."""
     with tempfile.TemporaryDirectory() as folder:
         if artifact is None:
             artifact = Path(folder, "router")
             files = ["--catalog", corpus / "tools.json", "--history", corpus / "train.jsonl.gz"]
             train = [sys.executable, "-m", "smart_router_operator", "train", *files]
             subprocess.run([*train, "--out", artifact], check=True, stdout=subprocess.DEVNULL)
-        with running_sidecar("--artifact", artifact, "--store", folder, *ACTIVE) as sidecar:
-            yield sidecar
+        yield artifact
+
+
+@contextmanager
+def serving(corpus, artifact):
+    """An active sidecar that records to a folder, with the corpus's trained router."""
+    with (
+        trained(corpus, artifact) as router,
+        tempfile.TemporaryDirectory() as folder,
+        running_sidecar("--artifact", router, "--store", folder, *ACTIVE) as sidecar,
+    ):
+        yield sidecar
 
 
 class Connection:

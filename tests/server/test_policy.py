@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from smart_router.protocol import Arm, Mode, Reason, RouteRequest
 from smart_router.routing.outcome import MenuChoice
-from smart_router.server.deciding.answers import Answers
+from smart_router.server.deciding.answers import Answers, key_of
 from smart_router.server.deciding.policy import Policy
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import LiveGeneration, Rollout
@@ -29,6 +29,7 @@ splits = st.builds(
 rollouts = st.builds(Rollout, split=splits, generation=generations, withdrawn=st.lists(names))
 policies = st.builds(Policy, rollouts, generations)
 ASK = RouteRequest(session="s", catalog="c", message="m")
+KEY = key_of(ASK, by_message=True)
 CHOICE = MenuChoice(["x"], Reason.ROUTED)
 LIVE = LiveGeneration(name="a", artifact="a", sha256="a")
 PRUNING = Policy(
@@ -59,11 +60,11 @@ def test_a_session_is_pruned_exactly_when_nothing_speaks_against_it(policy, skip
 @given(st.lists(st.just(PRUNING) | policies, max_size=4))
 def test_only_leaving_active_or_a_withdrawal_ends_a_menu_and_for_good(later):
     answers = Answers()
-    answers.keep(ASK, PRUNING.decide(ASK, CHOICE, NOW, suspended=False))
+    answers.keep(KEY, PRUNING.decide(ASK, CHOICE, NOW, suspended=False))
     for policy in later:
         answers.review(policy)
     ended = any(each.mode is not Mode.ACTIVE or "a" in each.rollout.withdrawn for each in later)
-    assert (answers.recall(ASK).tools is None) is ended
+    assert (answers.recall(KEY).tools is None) is ended
 
 
 def test_a_control_is_told_all_that_a_routed_session_would_be():
@@ -76,5 +77,5 @@ def test_a_control_is_told_all_that_a_routed_session_would_be():
 
 def test_an_undecided_session_is_decided_when_it_asks_again():
     answers, greeting = Answers(), MenuChoice(None, Reason.LOWCONF, undecided=True)
-    answers.keep(ASK, PRUNING.decide(ASK, greeting, NOW, suspended=False))
-    assert answers.recall(ASK) is None
+    answers.keep(KEY, PRUNING.decide(ASK, greeting, NOW, suspended=False))
+    assert answers.recall(KEY) is None

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from smart_router.protocol import catalog_digest
+from smart_router.protocol import PATIENCE_HEADER, USER_AGENT, catalog_digest
 from smart_router.session.arms import Split
 from tests.server.app import CANCEL, NAMES, TOOLS, new_id
 from tests.support.sidecar import eventually
@@ -193,6 +193,32 @@ def test_a_later_turn_is_handed_what_it_needs_and_nothing_that_it_holds(sidecar,
     assert ("cancel_order" in tools, "find_order" in tools) == (True, False)
     assert sidecar.metric("handed_tools_total") == before + len(tools)
     assert sidecar.post("/v1/top-up", ask | {"catalog": "gone"}).status_code == 404
+
+
+def test_late_work_is_dropped_but_a_step_inside_a_turn_never_queues(sidecar, serve, catalog):
+    serve()
+
+    def ask_with_no_time(path, **ask):
+        ask |= {"catalog": catalog, "message": CANCEL}
+        return sidecar.http.post(sidecar.url + path, json=ask, headers={PATIENCE_HEADER: "0"})
+
+    assert ask_with_no_time("/v1/route", session=new_id()).json()["reason"] == "fail-open"
+    assert ask_with_no_time("/v1/top-up", topUp="lean").status_code == 503
+    assert ask_with_no_time("/v1/top-up", topUp="lean", step=1).status_code == 200
+
+
+def test_two_callers_of_a_front_end_share_nothing_under_one_id(sidecar, serve, catalog):
+    serve()
+    about = {"catalog": catalog, "session": new_id()}
+    replies = [
+        sidecar.http.post(
+            f"{sidecar.url}/v1/route",
+            json=about | {"message": message},
+            headers={"user-agent": USER_AGENT},
+        ).json()
+        for message in (CANCEL, "I want to download the invoice", CANCEL)
+    ]
+    assert [reply["reason"] for reply in replies] == ["routed", "routed", "reused"]
 
 
 def test_a_known_tool_that_has_changed_makes_another_catalogue(sidecar, catalog):

@@ -2,20 +2,22 @@ import asyncio
 
 import pytest
 
-from smart_router.server.deciding.queue import MOST_WAITING, DecisionQueue, OverloadedError
+from smart_router.server.deciding.queue import MOST_WAITING, Caller, DecisionQueue, OverloadedError
+
+PATIENT = Caller(lambda: True)
 
 
 @pytest.mark.parametrize("remote", [False, True])
 async def test_a_burst_past_the_bound_is_refused_and_the_queue_recovers(remote):
-    workers = DecisionQueue(patience_seconds=600)
-    burst = [workers.run(lambda: "done", remote=remote) for _ in range(MOST_WAITING + 5)]
+    workers = DecisionQueue()
+    burst = [workers.run(lambda: "done", PATIENT, remote=remote) for _ in range(MOST_WAITING + 5)]
     outcomes = await asyncio.gather(*burst, return_exceptions=True)
     assert [type(each) for each in outcomes] == [str] * MOST_WAITING + [OverloadedError] * 5
-    assert await workers.run(lambda: "done", remote=remote) == "done"
+    assert await workers.run(lambda: "done", PATIENT, remote=remote) == "done"
 
 
 async def test_work_that_nobody_waits_for_any_more_is_not_done():
     done = []
     with pytest.raises(OverloadedError):
-        await DecisionQueue(patience_seconds=-1).run(lambda: done.append(1))
+        await DecisionQueue().run(lambda: done.append(1), Caller(lambda: False))
     assert not done

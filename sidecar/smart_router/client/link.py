@@ -1,7 +1,7 @@
 """Everything that a front end says to the sidecar, and what it last heard back.
 
-Public methods may be called from any thread or event loop. The private coroutines run on the
-background loop.
+Public methods may be called from any thread or event loop. A question runs on its caller's loop.
+Polling, posting catalogues and sending history run on the background loop.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -24,7 +25,6 @@ from smart_router.client.transport import (
     Reply,
     SidecarError,
     SidecarTimeoutError,
-    T,
     UnknownCatalogError,
     in_background,
 )
@@ -113,7 +113,12 @@ class Link:
     async def route(
         self, catalog: AgentCatalog | None, ask: RouteRequest, seconds: float
     ) -> RouteReply:
-        reply = await self._within(seconds, lambda: self._route(catalog, ask, seconds))
+        deadline = time.monotonic() + seconds
+        reply = await self._ask(catalog, "/v1/route", ask, RouteReply, deadline)
+        if reply.tools is not None and (self.state is None or self.state.mode is not Mode.ACTIVE):
+            # Otherwise the last poll's older mode would take this menu away again.
+            await _settled(in_background(self._refresh()), deadline - time.monotonic())
+            self._check_usable(deadline)
         if catalog:
             named = {*(reply.tools or ()), *(reply.menu or ()), *(reply.widest or ())}
             named.update(reply.hand_over)
@@ -125,14 +130,10 @@ class Link:
     async def search(
         self, catalog: AgentCatalog, ask: SearchRequest, seconds: float
     ) -> SearchReply:
-        return await self._within(
-            seconds, lambda: self._about(catalog, "/v1/search", ask, SearchReply, seconds)
-        )
+        return await self._ask(catalog, "/v1/search", ask, SearchReply, time.monotonic() + seconds)
 
     async def top_up(self, catalog: AgentCatalog, ask: TopUpRequest, seconds: float) -> TopUpReply:
-        return await self._within(
-            seconds, lambda: self._about(catalog, "/v1/top-up", ask, TopUpReply, seconds)
-        )
+        return await self._ask(catalog, "/v1/top-up", ask, TopUpReply, time.monotonic() + seconds)
 
     def report(self, error: SidecarError) -> None:
         self._notices.warn(
@@ -141,42 +142,35 @@ class Link:
             cause="sidecar",
         )
 
-    async def _within(self, seconds: float, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def _check_usable(self, deadline: float) -> None:
         if self._mismatched:
             raise SidecarError("it is of another release")
-        if self._hung or seconds <= 0:
+        if self._hung or time.monotonic() >= deadline:
             raise SidecarTimeoutError("it is not answering")
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(in_background(work())), seconds)
-        except TimeoutError as error:
-            raise SidecarTimeoutError("no answer within the deadline") from error
 
-    async def _route(
-        self, catalog: AgentCatalog | None, ask: RouteRequest, seconds: float
-    ) -> RouteReply:
-        if catalog is None:
-            return await self._client.call("/v1/route", ask, RouteReply, seconds)
-        reply = await self._about(catalog, "/v1/route", ask, RouteReply, seconds)
-        if reply.tools is not None and (self.state is None or self.state.mode is not Mode.ACTIVE):
-            await self._refresh()  # or the last poll's older mode would take this menu away again
-        if self._mismatched:
-            raise SidecarError("it is of another release")
-        return reply
-
-    async def _about(
-        self, catalog: AgentCatalog, path: str, ask: Wire, reply: type[Reply], seconds: float
+    async def _ask(
+        self,
+        catalog: AgentCatalog | None,
+        path: str,
+        ask: Wire,
+        reply: type[Reply],
+        deadline: float,
     ) -> Reply:
-        """A call that names a catalogue, which is posted first if the sidecar lacks it."""
-        clock = asyncio.get_running_loop().time
-        patience_ends = clock() + seconds * _INDEXING_SHARE
+        """The catalogue is posted first, if the sidecar lacks it."""
+        self._check_usable(deadline)
+        now = time.monotonic()
+        if catalog is None:
+            return await self._client.call(path, ask, reply, deadline - now)
+        patience_ends = now + (deadline - now) * _INDEXING_SHARE
 
         async def call(registration: Future[None]) -> Reply:
-            if await _settled(registration, patience_ends - clock()):
+            if await _settled(registration, patience_ends - time.monotonic()):
                 registration.result()
             if catalog.digest is None:
                 raise SidecarTimeoutError("it has not taken the catalogue yet")
+            self._check_usable(deadline)
             named = ask.model_copy(update={"catalog": catalog.digest})
-            return await self._client.call(path, named, reply, seconds)
+            return await self._client.call(path, named, reply, deadline - time.monotonic())
 
         registration = self.register(catalog)
         try:
@@ -206,7 +200,7 @@ class Link:
                 await asyncio.shield(step())  # a batch cut off by close() would be sent twice
 
         await asyncio.gather(every_tick(self._refresh), every_tick(self._send))
-        await self._client.hang_up()
+        self._client.hang_up()
 
     async def _refresh(self) -> None:
         async with self._refreshing:  # so that an older answer never overwrites a newer one
@@ -246,7 +240,7 @@ class Link:
     async def _flush(self) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._send(), _FLUSH_SECONDS)
-        await self._client.hang_up()
+        self._client.hang_up()
 
 
 async def _settled(future: Future[None], seconds: float) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 
@@ -21,12 +22,12 @@ from smart_router.protocol import (
 from smart_router.routing.choosing.options import widest
 from smart_router.routing.outcome import Conditions, MenuChoice
 from smart_router.routing.router import MIN_TOOLS
-from smart_router.server.deciding.answers import Answers
+from smart_router.server.deciding.answers import Answers, key_of
 from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
 from smart_router.server.deciding.forecasts import Forecasts
 from smart_router.server.deciding.loading import describe
 from smart_router.server.deciding.policy import Policy
-from smart_router.server.deciding.queue import DecisionQueue, OverloadedError
+from smart_router.server.deciding.queue import Caller, DecisionQueue, OverloadedError
 from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.metrics import SidecarMetrics
 
@@ -53,7 +54,9 @@ class Decider:
         self._quiet_until: dict[str, float] = {}
         rollouts.listeners.append(self._answers.review)
 
-    async def route(self, request: RouteRequest, catalog: PostedCatalog | None) -> RouteReply:
+    async def route(
+        self, request: RouteRequest, catalog: PostedCatalog | None, caller: Caller
+    ) -> RouteReply:
         """`catalog` is None only where the request is to be skipped."""
         if catalog and not self._rollouts.policy.obstacle(request, datetime.now(UTC)):
             await self._catalogs.ready(catalog)
@@ -61,13 +64,15 @@ class Decider:
         policy, now = self._rollouts.policy, datetime.now(UTC)
         conditions = policy.conditions(request, len(catalog.tokens) if catalog else 0)
         choice, more = None, dict[str, object]()
-        is_new = self._answers.recall(request) is None
+        key = key_of(request, by_message=caller.is_front_end)
+        is_new = self._answers.recall(key) is None
         if catalog and not policy.obstacle(request, now) and (is_new or request.explain):
             more["overhead"] = spent = self._embedding_cost(request.message)
-            choice = await self._try_to_choose(request, catalog, conditions, spent)
-        reply = self._answers.recall(request)  # a retry may have been answered meanwhile
+            choice = await self._try_to_choose(request, catalog, conditions, spent, caller)
+        reply = self._answers.recall(key)  # a retry may have been answered meanwhile
         if reply is None or request.skip or policy.mode is Mode.DISABLED:
             reply = self._decide(request, catalog, choice, policy, now)
+            self._answers.keep(key, reply)
         elif reply.tools is not None:
             more["reason"] = Reason.REUSED
         if choice and choice.explanation:
@@ -77,12 +82,16 @@ class Decider:
             more |= {"widest": stand_in, "tools": stand_in if reply.tools is None else reply.tools}
         return reply.model_copy(update=more)
 
-    async def top_up(self, request: TopUpRequest, engine: Engine, index: Index) -> TopUpReply:
+    async def top_up(
+        self, request: TopUpRequest, engine: Engine, index: Index, caller: Caller
+    ) -> TopUpReply:
         conditions = self._rollouts.policy.turn_conditions(request, request.top_up)
-        tools = await self._workers.run(
-            lambda: engine.top_up(index, request, conditions), remote=engine.embedder.remote
-        )
-        return TopUpReply(tools=tools, overhead=self._embedding_cost(request.message))
+        work, remote = partial(engine.top_up, index, request, conditions), engine.embedder.remote
+        # Inside a turn the message has been embedded already, so there is nothing to queue for.
+        is_quick = request.step and not remote
+        tools = work() if is_quick else await self._workers.run(work, caller, remote=remote)
+        spent = [] if request.step else self._embedding_cost(request.message)
+        return TopUpReply(tools=tools, overhead=spent)
 
     def _decide(
         self,
@@ -96,7 +105,6 @@ class Decider:
         suspended = self._guards.suspended(request.agent, generation, clock)
         reply = policy.decide(request, choice, now, suspended=suspended)
         reply = self._rollouts.policy.reviewed(reply)
-        self._answers.keep(request, reply)
         if catalog and choice:
             self._guards.expect(request, reply, choice, catalog, clock)
         return reply
@@ -117,6 +125,7 @@ class Decider:
         catalog: PostedCatalog,
         conditions: Conditions,
         spent: list[Usage],
+        caller: Caller,
     ) -> MenuChoice | None:
         engine, index, judge = self._catalogs.engine, catalog.index, self._rollouts.judge
         if engine is None or index is None:
@@ -124,11 +133,14 @@ class Decider:
             return None
         try:
             if judge and len(index.tools) >= MIN_TOOLS and request.message.strip():
-                return await self._choose_with(judge, engine, index, request, conditions, spent)
+                return await self._choose_with(
+                    judge, engine, index, request, conditions, spent, caller
+                )
             return await self._workers.run(
                 lambda: engine.decide(
                     index, request.message, conditions, request.opinions, request.explain
                 ),
+                caller,
                 remote=engine.embedder.remote,
             )
         except OverloadedError as error:
@@ -145,9 +157,10 @@ class Decider:
         request: RouteRequest,
         conditions: Conditions,
         spent: list[Usage],
+        caller: Caller,
     ) -> MenuChoice:
         """In steps, so that the message is embedded once and no worker waits for the judge."""
-        router, run = index.router, self._workers.run
+        router, run = index.router, partial(self._workers.run, caller=caller)
         assert router is not None
         message = await run(
             lambda: engine.embed(request.message),

@@ -12,8 +12,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from smart_router.inference.engine import Engine, Index
 from smart_router.protocol import (
+    PATIENCE_HEADER,
     PROTOCOL,
     UPGRADE_TOGETHER,
+    USER_AGENT,
     CatalogReply,
     Events,
     Mode,
@@ -32,7 +34,7 @@ from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
 from smart_router.server.deciding.decider import Decider
 from smart_router.server.deciding.forecasts import Forecasts
 from smart_router.server.deciding.loading import describe
-from smart_router.server.deciding.queue import DecisionQueue, OverloadedError
+from smart_router.server.deciding.queue import Caller, DecisionQueue, OverloadedError
 from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.http import bodies
 from smart_router.server.http.bodies import RefusalError, refusal
@@ -48,6 +50,8 @@ from smart_router.storage.rollout import SidecarStatus
 log = logging.getLogger(__name__)
 
 _UNKNOWN_CATALOG = "no such catalogue; post it to /v1/catalogs"
+_USUAL_SECONDS = 1  # for a caller that does not say how long it waits
+_WAITING_SHARE = 0.8  # of that time. The rest is for the work, and for the answer to arrive.
 _FRONT_END = re.compile(r"smart-router/(\d{1,6})")
 _MISMATCH = f"The plugin and the sidecar are of different releases. {UPGRADE_TOGETHER}"
 
@@ -134,7 +138,7 @@ class Routes:
         catalog = self._catalogs.find(ask.catalog, ask.agent)
         if catalog is None and (ask.catalog or not ask.skip):
             raise RefusalError(404, _UNKNOWN_CATALOG)
-        reply = await self._decider.route(ask, catalog)
+        reply = await self._decider.route(ask, catalog, _caller(request))
         if catalog and self._rollouts.policy.mode is not Mode.DISABLED:
             self._spool.note_use(catalog)
         self._metrics.decisions.labels(reply.reason, reply.arm).inc()
@@ -146,7 +150,7 @@ class Routes:
         bodies.check_message(ask.message)
         bodies.check_message(ask.previous)
         engine, index = await self._indexed(self._catalogs.find(ask.catalog, ask.agent))
-        reply = await self._decider.top_up(ask, engine, index)
+        reply = await self._decider.top_up(ask, engine, index, _caller(request))
         self._metrics.handed_tools.inc(len(reply.tools))
         return _json(reply)
 
@@ -155,7 +159,9 @@ class Routes:
         bodies.check_message(ask.query)
         engine, index = await self._indexed(self._catalogs.find_any(ask.catalog))
         found = await self._workers.run(
-            lambda: engine.search(index, ask.query, ask.exclude), remote=engine.embedder.remote
+            lambda: engine.search(index, ask.query, ask.exclude),
+            _caller(request),
+            remote=engine.embedder.remote,
         )
         return _json(SearchReply(tools=found))
 
@@ -254,6 +260,18 @@ class Routes:
         except NoMemoryError as error:
             self._metrics.shed.inc()
             return refusal(413 if error.for_good else 503, str(error))
+
+
+def _caller(request: web.Request) -> Caller:
+    try:
+        seconds = float(request.headers.get(PATIENCE_HEADER, _USUAL_SECONDS))
+    except ValueError as error:
+        raise RefusalError(400, f"{PATIENCE_HEADER} must be a number") from error
+    latest = time.monotonic() + seconds * _WAITING_SHARE
+    return Caller(
+        is_waiting=lambda: request.transport is not None and time.monotonic() < latest,
+        is_front_end=request.headers.get("user-agent") == USER_AGENT,
+    )
 
 
 def _protocol_of(request: web.Request, ask: RouteRequest) -> int | None:
