@@ -13,10 +13,11 @@ def judge(tools, instruction=200, history=0, model="gemini-2.5-flash", menu=None
 def test_the_arithmetic():
     result = judge(100, instruction=1000, history=500)
     assert (result.full.prefix, result.full.prompt) == (11_000, 11_500)
-    assert (result.pruned.tools, result.pruned.prefix, result.pruned.prompt) == (25, 3500, 4000)
+    assert (result.pruned.tools, result.pruned.prefix, result.pruned.prompt) == (25, 3746, 4246)
+    assert result.pruned.own_tools == 246
     assert (result.full.first_call, result.full.later_call) == (1100 + 150, 1150 + 150)
-    assert (result.pruned.first_call, result.pruned.later_call) == (350 + 150, 400 + 150)
-    assert result.saving == pytest.approx(1 - 550 / 1300)
+    assert (result.pruned.first_call, result.pruned.later_call) == (375 + 150, 425 + 150)
+    assert result.saving == pytest.approx(1 - 575 / 1300)
     assert (result.verdict, result.warnings) == (Verdict.GO, [])
 
 
@@ -24,8 +25,8 @@ def test_the_arithmetic():
     ("case", "verdict"),
     [
         pytest.param({"tools": 40}, "TRAP", id="the prompt falls under the floor"),
-        pytest.param({"tools": 40, "history": 847}, "TRAP", id="one token under the floor"),
-        pytest.param({"tools": 40, "history": 848}, "GO", id="exactly at the floor"),
+        pytest.param({"tools": 40, "history": 669}, "TRAP", id="one token under the floor"),
+        pytest.param({"tools": 40, "history": 670}, "GO", id="exactly at the floor"),
         pytest.param({"tools": 100, "model": "gemini-3.5-flash"}, "TRAP", id="a higher floor"),
         pytest.param({"tools": 400, "menu": 5}, "GO", id="uncached yet cheaper"),
         pytest.param({"tools": 30, "model": "gemini-3.5-flash"}, "GO", id="never cached"),
@@ -48,19 +49,19 @@ def test_verdicts(case, verdict):
 
 def test_a_trap_shows_the_rise_and_the_menu_that_avoids_it():
     result = judge(40)
-    assert (result.full.later_call, result.pruned.later_call) == (570, 1350)
-    assert "1,200 < 2,048" in result.reason
-    assert "137% more" in result.reason
-    assert result.warnings == ["It takes 19 of the 40 tools to keep the prompt cached."]
-    assert (judge(40, menu=18).verdict, judge(40, menu=19).verdict) == ("TRAP", "GO")
+    assert (result.full.later_call, result.pruned.later_call) == (570, 1528)
+    assert "1,378 < 2,048" in result.reason
+    assert "168% more" in result.reason
+    assert result.warnings == ["It takes 17 of the 40 tools to keep the prompt cached."]
+    assert (judge(40, menu=16).verdict, judge(40, menu=17).verdict) == ("TRAP", "GO")
 
 
 def test_a_prefix_under_the_floor_is_only_a_warning():
-    result = judge(40, history=1000)
+    result = qualify(Declared("a", sized_tools(40), 200, "gemini-2.5-flash"), 1000, model_calls=5)
     assert result.verdict == "GO"
     [warning] = result.warnings
     assert "open cold" in warning
-    assert "call number 4" in warning  # 780 more at first, then 300 less a call
+    assert "call number 5" in warning  # 958 more at first, then 282 less a call
 
 
 def test_a_go_never_loses_money_on_a_cold_opening():
@@ -68,16 +69,16 @@ def test_a_go_never_loses_money_on_a_cold_opening():
 
     filled, as_asked = judge(**agent), judge(**agent, menu=15)
 
-    assert (filled.verdict, filled.pruned.prefix) == ("GO", 4100)
-    assert filled.usd_per_1000_sessions == pytest.approx(4 * 2900 * 0.05 * 4 / 1000)
+    assert (filled.verdict, filled.pruned.prefix) == ("GO", 4277)
+    assert filled.usd_per_1000_sessions == pytest.approx(4 * 2723 * 0.05 * 4 / 1000, rel=0.01)
     assert as_asked.verdict == "TRAP"
-    assert as_asked.reason == "A session of 4 model calls would cost 64% more."  # 3,775 for 2,300
+    assert as_asked.reason == "A session of 4 model calls would cost 74% more."
 
 
 def test_a_go_that_rests_on_the_assumed_instruction_says_so():
     result = judge(40, instruction=None)
     assert (result.verdict, result.full.instruction) == ("GO", 2000)
-    assert "Under 1,048 tokens" in result.warnings[0]
+    assert "Under 870 tokens" in result.warnings[0]
 
 
 def test_one_agent_that_gains_is_enough():
@@ -94,7 +95,7 @@ def test_the_command_advises_against_a_trap(project):
     result = run("qualify", *flags)
     assert result.code == 0
     assert "TRAP. Do not install it" in result.out
-    assert "= prompt 6,100 3,100" in " ".join(result.out.split())
+    assert "= prompt 6,100 3,278" in " ".join(result.out.split())
     assert "\x1b" not in result.out
     assert run("qualify", *flags, "--instruction-tokens", 3500, "--json").json["verdict"] == "GO"
 
@@ -117,12 +118,12 @@ def test_dollars_a_month_after_the_sidecars(command):
 
     result = command(*flags, "--json").json
 
-    # Four calls, each without 7,500 cached tokens at $0.15 a million.
-    assert (result["usdPer1000Sessions"], result["usdPerMonth"]) == (4.5, 1350)
-    assert (result["sidecarUsdPerMonth"], result["netUsdPerMonth"]) == (7.56, 1342.44)
-    assert (result["verdict"], result["breakEvenSessionsPerDay"]) == ("GO", 56)
+    # Four calls, each without 7,250 cached tokens at $0.15 a million.
+    assert (result["usdPer1000Sessions"], result["usdPerMonth"]) == (4.35, 1305)
+    assert (result["sidecarUsdPerMonth"], result["netUsdPerMonth"]) == (7.56, 1297.44)
+    assert (result["verdict"], result["breakEvenSessionsPerDay"]) == ("GO", 58)
     out = command(*flags).out
-    assert "$1,350 a month, or $1,342 after the sidecars" in out
+    assert "$1,305 a month, or $1,297 after the sidecars" in out
     assert "smartrouter.dev/proxy" in out
     assert "Reach" not in out
 
@@ -141,14 +142,25 @@ def test_an_unknown_model_is_said_to_be_so_until_it_has_a_price(command, project
 
     assert "acme-1 is an unknown model" in command("--model", "acme-1").out
     assert "No model is named" in command().out
-    assert (priced["usdPer1000Sessions"], priced["agents"][0]["warnings"]) == (9, [])
+    assert (priced["usdPer1000Sessions"], priced["agents"][0]["warnings"]) == (8.7, [])
 
 
 def test_claude_without_cache_control_pays_in_full(command):
     def saved(flag):
         return command("--model", "claude-sonnet-4-6", flag, "--json").json["usdPer1000Sessions"]
 
-    assert (saved("--cache-control"), saved("--no-cache-control")) == (9, 90)
+    assert (saved("--cache-control"), saved("--no-cache-control")) == (8.712, 87.048)
+
+
+def test_tool_search_stands_beside_us_where_the_model_has_it(command, project):
+    [tight] = command("--model", "gpt-5.4", "--menu-tools", 10, "--json").json["agents"]
+    wide = command("--model", "gpt-5.4", "--menu-tools", 60).out
+
+    assert 0 < tight["toolSearch"]["sessionSaving"] < tight["sessionSaving"]
+    assert not tight["toolSearch"]["isBetter"]
+    assert "\n    tool search " in wide
+    assert "tool search is the better choice for tools.json" in wide
+    assert "tool search" not in command("--model", "gemini-3.5-flash").out
 
 
 def test_many_agents_lead_with_those_that_matter(capsys):

@@ -219,7 +219,16 @@ def test_every_query_of_the_dashboard_finds_its_series(install):
         metrics.fail_open.labels("indexing").inc()
         install.world.metrics.reconcile_seconds.observe(0.01)
 
-    install.world.watchdog("pass", savedUsd=9, savedUsdInterval=[1, 20], savedUsdPerMonth=90)
+    causes = {"fewerTools": 0.3, "steadyOrder": 0.1, "cacheMarks": 0, "compression": 0}
+    lost = [{"cause": "tool-order", "shareOfSessions": 1, "fix": "Sort them."}]
+    install.world.watchdog(
+        "pass",
+        savingByCause=causes,
+        lostCache=lost,
+        savedUsd=9,
+        savedUsdInterval=[1, 20],
+        savedUsdPerMonth=90,
+    )
     install.world.observed.store_fault = StoreFault("StoreDown", "")
     install.run(10, work)
     for panel in json.loads((FILES / "dashboard.json").read_text())["panels"]:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -26,6 +26,10 @@ def command(
         typer.Option(
             metavar="NAME", help="The model whose prices to use. Default: each agent's own."
         ),
+    ] = None,
+    api: Annotated[
+        Literal["chat", "responses"] | None,
+        typer.Option(help="Which of OpenAI's APIs the agent uses. Default: the catalogue's form."),
     ] = None,
     sessions_per_day: SessionsPerDay = None,
     pricing: PricingFile = None,
@@ -105,6 +109,7 @@ def command(
     agents = inputs.declared_agents(app, catalog)
     flags = {
         "model": model,
+        "api": api,
         "instruction_tokens": instruction_tokens,
         "asks_for_cache": cache_control,
     }

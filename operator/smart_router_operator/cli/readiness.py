@@ -54,17 +54,19 @@ def _figures(result: "Readiness") -> dict[str, str]:
     figures = {
         "Openings": f"{openings.with_text:,} of {openings.sessions:,} sessions have text",
         "Coverage": f"{coverage.sessions:,} of those call a tool; {coverage.tools_called:,} of "
-        f"{coverage.tools:,} tools are called, {coverage.tools_well_covered:,} in 5 or more",
+        f"{coverage.tools:,} tools are called, "
+        f"{coverage.tools_well_covered:,} of them in 5 sessions or more",
         "Tools per session": "no data",
-        "Most-called tools": "no data",
+        "A fixed list": "no data",
     }
     if (breadth := result.tools_per_session) and (fixed := result.most_called):
         figures["Tools per session"] = (
             f"median {breadth.median}, most {breadth.most}; "
             f"{breadth.fits_menu:.1%} of sessions fit a menu of {breadth.menu}"
         )
-        figures["Most-called tools"] = (
-            f"always sending the top {breadth.menu} keeps {fixed.complete:.1%} of sessions "
-            f"complete; {fixed.target:.0%} takes {fixed.tools_for_target:,}"
+        figures["A fixed list"] = (
+            f"the {breadth.menu} most-called tools would be enough for {fixed.complete:.1%} of "
+            f"sessions; to be enough for {fixed.target:.0%}, it needs {fixed.tools_for_target:,} "
+            f"of the {coverage.tools:,} tools"
         )
     return figures

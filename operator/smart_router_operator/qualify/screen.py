@@ -8,7 +8,7 @@ from smart_router.providers.profiles import profile_for
 from smart_router_operator.api.names import APP_LABEL, PROXY_ANNOTATION
 from smart_router_operator.api.verdicts import usd
 from smart_router_operator.printing import print_table, print_text, print_wrapped
-from smart_router_operator.qualify.payoff import Qualification, Verdict
+from smart_router_operator.qualify.payoff import Qualification, ToolSearch, Verdict
 from smart_router_operator.qualify.reach import Reach
 from smart_router_operator.qualify.worth import (
     SIDECAR_CORES,
@@ -105,6 +105,7 @@ def _print_agent(result: Qualification, *, with_dollars: bool) -> None:
         rows = [
             row(f"  instruction{assumed}", "instruction"),
             row("+ declarations", "declarations"),
+            row("+ find_tools and call_tool", "own_tools"),
             row("= shared prefix", "prefix"),
             row("+ conversation", "conversation"),
             row("= prompt", "prompt"),
@@ -119,7 +120,19 @@ def _print_agent(result: Qualification, *, with_dollars: bool) -> None:
             f"+ {ASSUMED_TOKENS_PER_CALL} new; at ${result.usd_per_million_input:g} a million",
             "    ",
         )
-        if with_dollars:
+        if search := result.tool_search:
+            ways: dict[str, Qualification | ToolSearch] = {
+                "Smart Router": result,
+                "tool search": search,
+            }
+            print_table(
+                ["    estimated saving", "of input", "per 1,000 sessions"],
+                [
+                    [f"    {name}", f"{way.session_saving:z.0%}", usd(way.usd_per_1000_sessions)]
+                    for name, way in ways.items()
+                ],
+            )
+        elif with_dollars:
             print_wrapped(_per_1000(result.usd_per_1000_sessions) + ".", "  ")
     for warning in result.warnings:
         print_wrapped(warning, "  warning: ", style="yellow")

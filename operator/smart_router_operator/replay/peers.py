@@ -7,8 +7,8 @@ from functools import cache
 from smart_router_operator.replay.meter import Meter, Play, Sent
 from smart_router_operator.replay.script import Script, Toolset
 
-_LOADED = (0, 5, 10, 20)  # how many of the commonest tools a team might keep out of the search
-_FOUND = 5  # by one search
+KEPT_LOADED = (0, 5, 10, 20)  # how many of its commonest tools a team might always declare
+FOUND_BY_A_SEARCH = 5
 
 
 def full_list(script: Script, tokens: float, *, keeps_cache: bool = False) -> Play:
@@ -59,7 +59,7 @@ def tool_search(meter: Meter, past: Sequence[Script] = ()) -> list[Play]:
             _searching(script, rankings[row % 2].get(script.session.agent, [])[:loaded])
             for row, script in enumerate(scripts)
         ]
-        for loaded in _LOADED
+        for loaded in KEPT_LOADED
     )
     return min(options, key=lambda plays: float(meter.bill(plays).totals.sum()))
 
@@ -91,8 +91,8 @@ def _search(names: list[str], wanted: list[str], held: Collection[str]) -> list[
     """Related tools stand together in a catalogue, so a tool's neighbours come with it."""
     found, at = list(wanted), names.index(wanted[0])
     for distance in range(1, len(names)):
-        if len(found) >= _FOUND:
+        if len(found) >= FOUND_BY_A_SEARCH:
             break
         near = (names[place] for place in (at - distance, at + distance) if 0 <= place < len(names))
         found += [name for name in near if name not in held and name not in found]
-    return found[: max(_FOUND, len(wanted))]
+    return found[: max(FOUND_BY_A_SEARCH, len(wanted))]

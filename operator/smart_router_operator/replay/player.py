@@ -144,6 +144,12 @@ def _followed(
 @lru_cache(maxsize=256)
 def _declared(tools: Toolset, menu: frozenset[str], dispatches: bool, can_ask: bool) -> float:
     """For a record that does not give the size of its menu."""
-    own = [own_tools.call_tool()] * dispatches
-    own += [own_tools.find_tools(tools.tokens.keys() - menu)] * can_ask
-    return sum(tools.tokens.get(name, 0) for name in menu) + sum(tool.tokens() for tool in own)
+    own = own_tool_tokens(frozenset(tools.tokens) - menu, dispatches=dispatches, can_ask=can_ask)
+    return sum(tools.tokens.get(name, 0) for name in menu) + own
+
+
+def own_tool_tokens(
+    undeclared: frozenset[str], *, dispatches: bool = True, can_ask: bool = True
+) -> float:
+    own = [own_tools.call_tool()] * dispatches + [own_tools.find_tools(undeclared)] * can_ask
+    return sum(tool.tokens() for tool in own)

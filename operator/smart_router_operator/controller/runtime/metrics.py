@@ -24,6 +24,8 @@ _GAUGES = {
     "saved_usd_low": ("The lower end of their interval.", ["basis"]),
     "saved_usd_high": ("The upper end of their interval.", ["basis"]),
     "saved_usd_per_month": ("The saving as a monthly rate.", ["basis"]),
+    "saving_ratio": ("The simulated share of the bill that each cause saves.", ["cause"]),
+    "lost_cache_ratio": ("The share of sessions that break their own cache.", ["cause", "fix"]),
     "rehearsal": ("A rehearsed figure, or an end of its interval.", ["model", "figure", "bound"]),
     "rehearsal_usd": ("What rehearsals cost under this generation and split.", []),
 }
@@ -108,6 +110,8 @@ def _samples(statuses: list[Json]) -> Iterator[_Sample]:
         yield from (("pods", [state], count) for state, count in states.items())
     for status in statuses:
         yield from _dollars(status)
+        if "verdict" in status:  # or else its watchdog's figures are of an earlier epoch
+            yield from _causes(status["watchdog"])
         if "rehearsal" in status:
             yield from _rehearsed(status["rehearsal"])
     expiries = [it.get("expiresAt") for it in statuses if it.get("phase") == Phase.LIVE]
@@ -121,6 +125,13 @@ def _rehearsed(summary: Json) -> Iterator[_Sample]:
         for figure, estimate in model.items():
             for bound in ("value", "low", "high") if isinstance(estimate, dict) else ():
                 yield "rehearsal", [model["model"], figure, bound], estimate[bound]
+
+
+def _causes(watchdog: Json) -> Iterator[_Sample]:
+    for cause, share in watchdog.get("savingByCause", {}).items():
+        yield "saving_ratio", [cause], share
+    for loss in watchdog.get("lostCache", ()):
+        yield "lost_cache_ratio", [loss["cause"], loss["fix"]], loss["shareOfSessions"]
 
 
 def _dollars(status: Json) -> Iterator[_Sample]:
