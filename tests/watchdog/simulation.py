@@ -86,7 +86,7 @@ def history(count, seed=0, cost=1, miss_rate=0.01, failure_rise=0, split=SPLIT, 
             "pruned": routed,
             "failed": routed and rng.random() < failure_rise,
         }
-        sessions.append(Session(id=f"{seed}-{number}", turns=[turn], **recorded | fields))
+        sessions.append(Session(id=f"{seed}-{number}", **{"turns": [turn]} | recorded | fields))
     return sessions
 
 

@@ -61,6 +61,14 @@ def termination_message(answer: Wire) -> bytes:
             fewer = shown.model_copy(update={"models": shown.models[:-1]})
             answer = answer.model_copy(update={"rehearsal": fewer})
             continue
+        if (
+            isinstance(answer, WatchdogResult)
+            and len(answer.message) < 200
+            and answer.traffic.most_missed
+        ):
+            traffic = answer.traffic.model_copy(update={"most_missed": {}})
+            answer = answer.model_copy(update={"traffic": traffic})
+            continue
         field = "error" if isinstance(answer, Failure) else "message"
         text = getattr(answer, field)
         if len(text) < 100:
