@@ -21,6 +21,7 @@ DEFAULT_PORT = 7878
 CHARS_PER_TOKEN = 4
 
 PATIENCE_HEADER = "x-smart-router-seconds"  # how long the caller will wait for the answer
+SECRET_VARIABLE = "SMART_ROUTER_SECRET"  # keys the ids that are made from what users say
 STAMP_KEY = "smart_router"  # in an ADK event's `custom_metadata`
 ROUTED_HEADER = "x-smart-router"  # on a model request that the plugin has already seen
 FIND_TOOLS = "find_tools"

@@ -95,7 +95,11 @@ def test_a_lost_artifact_that_only_the_scheduled_check_finds_is_replaced(live):
 
 @pytest.mark.parametrize(
     ("cause", "reason"),
-    [("store-down", "StoreDown"), ("store-quota", "StoreQuota"), ("new", "WritesFailing")],
+    [
+        ("store-down", "StoreDown"),
+        ("store-quota", "StoreQuota"),
+        ("store-refused", "WritesFailing"),
+    ],
 )
 def test_a_sidecar_that_cannot_record_says_why(live, cause, reason):
     report(live, "support", recording_cause=cause, recording_error="so it goes")

@@ -19,6 +19,7 @@ from smart_router_operator.cli.main import main
 def run(listener, upstreams, sidecar_url):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     facts = {"pid": os.getpid(), "upstreams": upstreams, "numpy": "numpy" in sys.modules}
+    facts["secret"] = os.environ["SMART_ROUTER_SECRET"]
     try:
         while True:
             with listener.accept()[0] as connection:

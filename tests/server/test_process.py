@@ -48,6 +48,7 @@ def test_every_flag_has_its_variable():
         ("--judges", "prototype,oracle", "'llm_live'"),
         ("--port", "tcp://x:1", "integer"),
         ("--app", "../up", "pattern"),
+        ("--redact", "(a", "not a regular expression"),
         ("--memory-mib", "0", "greater than 0"),
     ],
 )
@@ -94,13 +95,16 @@ def test_variables_configure_it_and_sigterm_empties_the_spool(app, tmp_path):
         **{"ARTIFACT": tmp_path / "router", "MODE": "active", "NEVER_PRUNE": "find_coupon, x"},
         **{"ROUTE_FRACTION": 1, "HOLDOUT_FRACTION": 0},
         **{"STORE": app.folder, "NAMESPACE": "team", "APP": "shop"},
+        **{"HISTORY_TEXT": "turns", "REDACT": "my own\nsecond", "RECOVERY": "false"},
     }
     env = {f"SMART_ROUTER_{name}": str(value) for name, value in settings.items()}
     with running_sidecar(env=env) as sidecar:
         menu = sidecar.route(sidecar.register(TOOLS), "s", CANCEL)["tools"]
         assert {"cancel_order", "find_coupon"} <= set(menu)
-        sidecar.post("/v1/events", {"sessions": [part("first")]})
-        eventually(app.recorded)  # the next flush is now a while away
+        assert not sidecar.route(sidecar.register(TOOLS), "s", CANCEL)["recovery"]
+        sidecar.post("/v1/events", {"sessions": [part("first", user="my own, my second")]})
+        (first,) = eventually(app.recorded)  # the next flush is now a while away
+        assert first.opening == "[redacted], my [redacted]"
         sidecar.post("/v1/events", {"sessions": [part("last")]})
         assert sidecar.stop() == 0
     assert {session.id for session in app.recorded()} == {"first", "last"}

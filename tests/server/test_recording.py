@@ -24,11 +24,42 @@ def test_only_the_allowed_words_are_kept(sidecar, serve, app, text, opening):
     serve(history_text=text)
     call = {"name": "find_order", "args": {"email": "private"}}
     turns = [{"user": "Où est ma commande ?", "calls": [call]}, {"user": "private"}]
-    report(sidecar, {"id": "s", "turns": turns})
+    report(sidecar, {"id": new_id(), "turns": turns})
     (session,) = eventually(app.recorded)
     assert (session.opening, session.needed) == (opening, {"find_order"})
     assert session.time is not None
     assert "private" not in session.model_dump_json()
+
+
+def test_opening_is_enforced_for_each_part(sidecar, serve, app):
+    serve(history_text="opening")
+    session = new_id()
+    report(
+        sidecar,
+        part(session, agent="started later"),
+        part(session, user="Mail ann@example.com"),
+        part(session, user="a later message"),
+        part(session, user="Mail ann@example.com", agent="in the same turn"),
+        part(session, user="a summary", agent="specialist"),
+        part(new_id(), user="a call's arguments", root=session),
+    )
+    stored = [each.opening for each in eventually(app.recorded)]
+    assert stored == ["", "Mail [email]", "", "Mail [email]", "", ""]
+
+
+@pytest.mark.parametrize(("pattern", "cause"), [("(a", "regular expression"), ("(a+)+$", "took")])
+def test_with_a_bad_or_slow_pattern_no_text_is_stored_until_it_is_mended(
+    sidecar, serve, app, pattern, cause
+):
+    serve(history_text="turns", redact=[pattern])
+    report(sidecar, part("1", user="a" * 100 + "!"), part("2", user="Hello"))
+    assert cause in sidecar.status()["error"]
+    serve(history_text="turns", redact=[r"EMP \d+"])
+    report(sidecar, part("3", user="I am EMP 7"))
+    eventually(lambda: len(app.recorded()) == 3)
+    stored = {each.id: each.opening for each in app.recorded()}
+    assert stored == {"1": "", "2": "", "3": "I am [redacted]"}
+    assert sidecar.status()["error"] is None
 
 
 def test_disabled_records_nothing(sidecar, serve, app):
@@ -39,11 +70,11 @@ def test_disabled_records_nothing(sidecar, serve, app):
     assert [session.id for session in eventually(app.recorded)] == ["seen"]
 
 
-def test_a_catalogue_in_use_is_recorded_even_with_no_generation(sidecar, serve, app):
+def test_a_posted_catalogue_is_recorded_even_with_no_generation(sidecar, serve, app):
     serve()
     sidecar.roll_out(app.rollout(split=Split(mode="shadow")))
     agent = new_id()
-    sidecar.route(sidecar.register(TOOLS, agent), new_id(), CANCEL, agent=agent)
+    sidecar.register(TOOLS, agent)
 
     def recorded():
         catalogs = [json.loads(data) for _, data in app.store.read_all(KEYS.catalogs)]
@@ -59,7 +90,7 @@ def test_with_the_store_down_the_spool_is_bounded_and_counts_what_it_drops(sidec
     dropped, errors = map(sidecar.metric, ["history_dropped_total", "store_errors_total"])
     room = CAPACITY_BYTES // MIB
     for number in range(room + 3):
-        report(sidecar, part(str(number), user="x" * (MIB - 1000)))
+        report(sidecar, part(str(number), agent="x" * (MIB - 1000)))
     eventually(lambda: sidecar.metric("store_errors_total") > errors)
     assert sidecar.status()["recordingCause"] == "store-down"
     assert (

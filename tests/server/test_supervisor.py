@@ -52,6 +52,7 @@ def test_each_child_restarts_alone_and_the_proxy_stops_first(app, tmp_path):
     env = {
         "SMART_ROUTER_PROXY_PORT": "0",
         "SMART_ROUTER_UPSTREAM": "a=http://a, b=http://b,c=http://c",
+        "SMART_ROUTER_SECRET": "",
     }
     with started(*COMMAND, *flags, env=env) as process:
         address = json.loads(process.stdout.readline())
@@ -67,20 +68,25 @@ def test_each_child_restarts_alone_and_the_proxy_stops_first(app, tmp_path):
         eventually(lambda: first["pid"] not in children(process))
         second = ask_proxy(address["proxyPort"])  # it waits in the supervisor's socket
         assert children(process) == {server, second["pid"]}
+        assert (len(first["secret"]), second["secret"]) == (64, first["secret"])
 
         os.kill(server, signal.SIGKILL)
         assert json.loads(process.stdout.readline()) == address
         assert ask_proxy(address["proxyPort"]) == second
 
+        paths = ("/status", "/metrics", "/v1/state")
+        seen = [httpx.get(address["url"] + path, trust_env=False).text for path in paths]
         process.terminate()
-        assert process.wait() == 0
+        assert first["secret"] not in "".join([*seen, *process.communicate()])
+        assert process.returncode == 0
     assert [session.id for session in app.recorded()] == ["drained"]
 
 
-def test_no_child_outlives_a_killed_supervisor(tmp_path):
-    with started(*COMMAND, "--proxy-port", 0, "--rollout", tmp_path / "none") as process:
-        process.stdout.readline()
-        assert len(children(process)) == 2
+def test_a_given_secret_is_kept_and_no_child_outlives_a_killed_supervisor(tmp_path):
+    env = {"SMART_ROUTER_SECRET": "shared"}
+    with started(*COMMAND, "--proxy-port", 0, "--rollout", tmp_path / "none", env=env) as process:
+        port = json.loads(process.stdout.readline())["proxyPort"]
+        assert (len(children(process)), ask_proxy(port)["secret"]) == (2, "shared")
         process.kill()
         process.communicate(timeout=60)  # ends once no process holds the pipes
 

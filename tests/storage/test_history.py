@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from smart_router.errors import InputError
 from smart_router.protocol import Call, Session, Turn, Usage
-from smart_router.storage.history import decode, encode, history_key, merge_parts, redacted
+from smart_router.storage.history import decode, encode, history_key, merge_parts
 from smart_router.storage.store import Keys
 from smart_router_operator.history.readers import read_history
 
@@ -136,17 +136,6 @@ def test_repeats_order_and_earlier_merges_change_nothing(data):
     assert (calls(session), session.ended) == ([f"t{n}" for n in range(5)], parts[-1].time)
 
 
-@pytest.mark.parametrize(("text", "opening"), [("none", ""), ("opening", "first")])
-def test_a_redacted_session_keeps_counts_and_at_most_its_opening(text, opening):
-    call = Call(name="log_in", args={"password": "x"}, cached=True)
-    turns = [Turn(user=words, calls=[call], usage=[USAGE]) for words in ("first", "second")]
-    kept = Turn(calls=[Call(name="log_in", cached=True)], usage=[USAGE])
-    assert redacted(Session(id="s", turns=turns), text).turns == [
-        kept.model_copy(update={"user": opening}),
-        kept,
-    ]
-
-
 def test_a_key_goes_by_the_day_in_utc():
     late = datetime(2026, 1, 31, 23, tzinfo=timezone(timedelta(hours=-5)))
     assert history_key(Keys("shop", "app"), late, "x") == "shop/app/history/2026-02-01/x.jsonl.gz"
@@ -168,7 +157,7 @@ def test_what_any_part_says_of_top_up_and_cancelling_is_kept():
     later = part(1, top_up="lean", cancelled=True, overhead=[USAGE])
     [session] = merge_parts([part(0, overhead=[USAGE]), later.model_copy(update={"turns": [turn]})])
     assert (session.top_up, session.cancelled, session.overhead) == ("lean", True, [USAGE] * 2)
-    assert redacted(session, "none").turns[1] == turn
+    assert session.turns[1] == turn
 
 
 def test_owners_and_births_keep_sessions_of_one_id_apart():

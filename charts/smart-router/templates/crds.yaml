@@ -806,6 +806,14 @@ spec:
                     - opening
                     - turns
                     type: string
+                  redact:
+                    description: Python regular expressions to remove. Keys, e-mail addresses and long
+                      numbers always go.
+                    items:
+                      maxLength: 1000
+                      type: string
+                    maxItems: 100
+                    type: array
                   retentionDays:
                     default: 35
                     description: How many days the store keeps history.

@@ -263,6 +263,8 @@ class RehearsalSettings(Documented):
 class Recording(Documented):
     text: HistoryText = "none"
     """`opening` records each session's first message, which training needs. `turns` records all."""
+    redact: list[Annotated[str, Field(max_length=1000)]] = Field(default=[], max_length=100)
+    """Python regular expressions to remove. Keys, e-mail addresses and long numbers always go."""
     retention_days: Days = 35
     """How many days the store keeps history."""
 

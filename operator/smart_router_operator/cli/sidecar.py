@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from typing import Annotated, Any
 
 import typer
@@ -97,6 +98,12 @@ def command(
             "Which messages to record: none (default), opening (the first) or turns (all).",
         ),
     ] = None,
+    redact: Annotated[
+        list[str] | None,
+        _option(
+            "redact", "REGEX", "Also remove what this matches from stored text. May be repeated."
+        ),
+    ] = None,
     rollout: Annotated[
         Text,
         _option(
@@ -170,6 +177,10 @@ def command(
 
     given = {name: value for name, value in context.params.items() if value or value is False}
     flags = {name: value for name, value in given.items() if name not in _NOT_THE_SERVERS}
+    source = context.get_parameter_source("redact")
+    if source and source.name == "ENVIRONMENT":
+        # Typer splits a variable at its spaces, and a pattern may hold some.
+        flags["redact"] = list(filter(None, os.environ["SMART_ROUTER_REDACT"].splitlines()))
     upstreams = [
         each.strip() for text in upstream or () for each in text.split(",") if each.strip()
     ]

@@ -163,6 +163,6 @@ def _ask_sidecar(url: str) -> list[Diagnosis]:
     if status.mismatch:
         return [error("release-mismatch", status.mismatch, UPGRADE_TOGETHER)]
     if status.error:
-        problem = f"The sidecar cannot load its generation: {status.error}"
+        problem = f"The sidecar reports a fault: {status.error}"
         return [error("sidecar-error", problem, "Read the sidecar's log.")]
     return []

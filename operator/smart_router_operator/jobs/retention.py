@@ -6,7 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from smart_router.storage.history import day_prefix
-from smart_router.storage.store import AlreadyExistsError, Keys, Store, StoreFullError
+from smart_router.storage.store import (
+    AlreadyExistsError,
+    Keys,
+    Store,
+    StoreFullError,
+    StoreQuotaError,
+)
 
 KEPT_REPORTS = 50
 # The list of artifacts in use lags behind a Job, by as long as the operator is down.
@@ -33,7 +39,7 @@ def prune_recordings(store: Store, keys: Keys, days: int, now: datetime) -> None
         for entry in store.entries(prefix):
             if entry.key < day_prefix(prefix, oldest_kept):
                 store.delete(entry.key)
-    with suppress(StoreFullError):  # the artifacts must still be pruned
+    with suppress(StoreFullError, StoreQuotaError):  # the artifacts must still be pruned
         _note_period(store, keys, days)
 
 

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 from smart_router.limits import MIB
 from smart_router.storage import builtin
 from smart_router.storage.directory import DirectoryStore, check_key
-from smart_router.storage.store import JOB_AUDIENCE, SIDECAR_AUDIENCE, StoreError, StoreQuotaError
+from smart_router.storage.store import JOB_AUDIENCE, SIDECAR_AUDIENCE, StoreError
 from smart_router_operator.store.policy import Action, Caller, refusal
 from smart_router_operator.store.space import Space
 from smart_router_operator.store.tokens import ApiUnansweredError, TokenReviewer
@@ -58,9 +58,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         status = _status_of(error)
         if status not in (404, 409):
             _log.warning("%d for %s %r: %s", status, request.method, request.path[:300], error)
-        # A quota shares its status with a full disk, which is all that earlier clients know.
-        cause = {"cause": error.cause} if isinstance(error, StoreQuotaError) else {}
-        return web.json_response({"error": str(error)} | cause, status=status)
+        return web.json_response({"error": str(error)}, status=status)
 
 
 def _status_of(error: StoreError) -> int:

@@ -11,6 +11,7 @@ from smart_router.protocol import HistoryText, Session, Tool, Wire
 from smart_router.storage import artifact, history
 from smart_router.storage.directory import check_key
 from smart_router.storage.outcomes import is_late_outcome
+from smart_router.storage.redaction import compile_pattern, redacted
 from smart_router.storage.rollout import LiveGeneration, Rollout
 from smart_router.storage.store import AlreadyExistsError, Keys, Store, StoreError
 from smart_router_operator.api.orders import HistorySource
@@ -46,9 +47,13 @@ def push(sessions: Sequence[Session], rollout: Rollout, store: Store, now: datet
     keys, already_stored = Keys(rollout.namespace, rollout.app), 0
     # Pushing is consent to store the openings. Later messages need the Holdout's consent too.
     text: HistoryText = "turns" if rollout.history_text == "turns" else "opening"
+    patterns = list(map(compile_pattern, rollout.redact))
+    called = {name for session in sessions for name in session.needed}
     for first in range(0, len(sessions), _SESSIONS_PER_OBJECT):
         batch = sessions[first : first + _SESSIONS_PER_OBJECT]
-        data = history.encode(_as_recorded(session, text) for session in batch)
+        data = history.encode(
+            _as_recorded(redacted(each, text, patterns), called) for each in batch
+        )
         name = f"pushed-{hashlib.sha256(data).hexdigest()[:32]}"
         try:
             store.put(history.history_key(keys, now, name), data)
@@ -64,10 +69,13 @@ def push(sessions: Sequence[Session], rollout: Rollout, store: Store, now: datet
     )
 
 
-def _as_recorded(session: Session, text: HistoryText) -> Session:
+def _as_recorded(session: Session, called: set[str]) -> Session:
     """With a `part`, so that a session pushed on two days counts once."""
-    kept = history.redacted(session, text)
-    return kept.model_copy(update={"part": session.part or "pushed"})
+    instruction = session.instruction
+    if instruction:  # a log's reader keeps every word that may be a tool's name, private ones too
+        names = [name for name in instruction.names if name in called]
+        instruction = instruction.model_copy(update={"names": names})
+    return session.model_copy(update={"part": session.part or "pushed", "instruction": instruction})
 
 
 def pull(rollout: Rollout, store: Store, out: Path, days: int) -> Pulled:

@@ -14,6 +14,7 @@ from prometheus_client import (
 
 from smart_router.protocol import Arm, Reason, Session
 from smart_router.server.vitals import Vitals
+from smart_router.storage.store import StoreCause
 
 PLUGIN_EVENTS = (
     "cache_hit",
@@ -33,7 +34,6 @@ PROXY_EVENTS = (
     *("session_lost", "thinking_dropped", "fault"),
 )
 REHEARSAL_EVENTS = ("done", "unanswered", "rate-limited", "unsafe", "busy", "fault")
-_RECORDING_CAUSES = ("store-down", "store-full", "store-quota", "store-refused")
 _DECISION_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
 
 
@@ -80,13 +80,13 @@ class SidecarMetrics:
         for event in PLUGIN_EVENTS:
             self.plugin_events.labels(event)
 
-    def watch_recording(self, current_cause: Callable[[], str | None]) -> None:
+    def watch_recording(self, current_cause: Callable[[], StoreCause | None]) -> None:
         gauge = self._gauge("not_recording", "1 while the store takes no history.", "cause")
 
-        def holds(cause: str) -> bool:
+        def holds(cause: StoreCause) -> bool:
             return current_cause() == cause
 
-        for cause in _RECORDING_CAUSES:
+        for cause in StoreCause:
             gauge.labels(cause).set_function(partial(holds, cause))
 
     def count_plugin_events(self, counts: Mapping[str, int]) -> None:

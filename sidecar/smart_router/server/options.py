@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from smart_router.errors import InputError, first_problem
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
@@ -13,6 +13,7 @@ from smart_router.protocol import DEFAULT_PORT, Fraction, HistoryText, Mode, Top
 from smart_router.providers.pricing import Price
 from smart_router.routing.settings import Judge
 from smart_router.session.arms import Split
+from smart_router.storage.redaction import compile_pattern
 from smart_router.storage.rollout import Rollout
 from smart_router.storage.store import TOKEN_FILE, StoreAddress
 
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 _DECIDED_BY_A_ROLLOUT = {
     *("artifact", "mode", "route_fraction", "holdout_fraction", "never_prune", "recovery"),
     *("max_declarations", "store", "namespace", "app", "history_text", "top_up", "pricing"),
-    "keep_cache",
+    *("keep_cache", "redact"),
     "rehearse_usd_per_day",
 }
 
@@ -31,6 +32,7 @@ def _split_at_commas(text: str) -> list[str]:
 
 
 _Commas = BeforeValidator(_split_at_commas)
+_Pattern = Annotated[str, AfterValidator(lambda text: compile_pattern(text).pattern)]
 _Port = Annotated[int, Field(ge=0, le=65535)]
 _Seconds = Annotated[float, Field(gt=0)]
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$")]
@@ -68,6 +70,7 @@ class SidecarOptions(BaseModel):
     namespace: _Name = "default"
     app: _Name = "default"
     history_text: HistoryText = "none"
+    redact: list[_Pattern] = []
 
     @classmethod
     def parse(cls, flags: Mapping[str, object]) -> Self:
@@ -99,6 +102,7 @@ class SidecarOptions(BaseModel):
             max_declarations=self.max_declarations,
             keep_cache=self.keep_cache,
             history_text=self.history_text,
+            redact=self.redact,
         )
 
 

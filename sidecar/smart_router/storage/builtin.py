@@ -40,6 +40,7 @@ ERROR_BY_STATUS: dict[int, type[StoreError]] = {
     404: NotFoundError,
     409: AlreadyExistsError,
     413: StoreRefusedError,
+    429: StoreQuotaError,
     507: StoreFullError,
 }
 
@@ -125,11 +126,7 @@ class BuiltinStore:
 
     def _refusal(self, status: int, body: bytes) -> StoreError:
         try:
-            answer = json.loads(body)
-            message, over_quota = answer["error"], answer.get("cause") == StoreQuotaError.cause
-            return (StoreQuotaError if over_quota else ERROR_BY_STATUS.get(status, StoreError))(
-                message
-            )
+            return ERROR_BY_STATUS.get(status, StoreError)(json.loads(body)["error"])
         except (ValueError, KeyError, TypeError):
             # A proxy's 404 must not pass for a missing object.
             return self.foreign_refusal(status, body.decode(errors="replace"))

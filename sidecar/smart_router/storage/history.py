@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from smart_router.errors import InputError, first_problem
 from smart_router.limits import MAX_HISTORY_LINE_BYTES, MIB
-from smart_router.protocol import Arm, Call, HistoryText, Reason, Session, TopUp
+from smart_router.protocol import Arm, Call, Reason, Session, TopUp
 from smart_router.session.key import SessionKey
 from smart_router.storage.outcomes import attach_outcomes, is_late_outcome, latest_outcome
 from smart_router.storage.store import Keys
@@ -36,21 +36,6 @@ def day_prefix(prefix: str, time: datetime) -> str:
 
 def history_key(keys: Keys, now: datetime, name: str) -> str:
     return f"{day_prefix(keys.history, now)}{name}.jsonl.gz"
-
-
-def redacted(session: Session, text: HistoryText) -> Session:
-    """What a store may hold: no argument, and only the words that are allowed."""
-    worded = {"none": 0, "opening": 1, "turns": len(session.turns)}[text]
-    turns = [
-        turn.model_copy(
-            update={
-                "user": turn.user if position < worded else "",
-                "calls": [_bare_call(call.name, call.cached) for call in turn.calls],
-            }
-        )
-        for position, turn in enumerate(session.turns)
-    ]
-    return session.model_copy(update={"turns": turns})
 
 
 def encode(sessions: Iterable[Session]) -> bytes:

@@ -1,6 +1,7 @@
 """What the operator tells an app's sidecars, and what they answer."""
 
 from datetime import datetime
+from enum import StrEnum
 
 from pydantic import ValidationInfo, field_validator
 
@@ -8,7 +9,7 @@ from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import PROTOCOL, FromSidecar, HistoryText, Mode, TopUp, Wire, short_hash
 from smart_router.providers.pricing import Price
 from smart_router.session.arms import Split
-from smart_router.storage.store import StoreAddress
+from smart_router.storage.store import StoreAddress, StoreCause
 
 ROLLOUT_KEY = "rollout.json"  # in the ConfigMap
 STATUS_PORT = 7879
@@ -36,6 +37,7 @@ class Rollout(Wire):
     recovery: bool = True
     keep_cache: bool = True
     history_text: HistoryText = "none"
+    redact: list[str] = []  # regular expressions, beside the built-in ones
     pricing: dict[str, Price] = {}
     max_declarations: int = DEFAULT_MAX_DECLARATIONS
     rehearse_usd_per_day: float = 0
@@ -52,16 +54,22 @@ class Rollout(Wire):
         return short_hash("/".join(map(str, (artifact_sha256, *shares, *treatment))))
 
 
+class ArtifactFault(StrEnum):
+    """Why the rollout's artifact must be made again."""
+
+    CORRUPT = "corrupt"
+    MISSING = "missing"
+
+
 class SidecarStatus(FromSidecar):
     """GET /status"""
 
     mode: Mode
     generation: str | None = None  # the one that is loaded and in use
     sha256: str | None = None
-    error: str | None = None  # why the rollout's generation is not the one in use
-    # These two are plain strings, so that an earlier operator reads a later sidecar's causes.
-    artifact_fault: str | None = None  # corrupt or missing: the rollout's artifact needs replacing
-    recording_cause: str | None = None  # store-down, store-full, store-quota or store-refused
+    error: str | None = None  # what in the rollout it cannot follow
+    artifact_fault: ArtifactFault | None = None
+    recording_cause: StoreCause | None = None
     recording_error: str | None = None  # the same, for a person
     crashes: int = 0  # of the server, in this pod
     history_lost: int = 0  # session parts that those crashes lost

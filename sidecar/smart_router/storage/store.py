@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from typing import Protocol
 
 from smart_router.errors import SmartRouterError
@@ -14,10 +15,19 @@ JOB_AUDIENCE = "job.smartrouter.dev"
 TOKEN_FILE = "/var/run/secrets/smartrouter.dev/token"
 
 
+class StoreCause(StrEnum):
+    """Why a store takes nothing, as a sidecar's status and metrics name it."""
+
+    DOWN = "store-down"
+    FULL = "store-full"
+    QUOTA = "store-quota"
+    REFUSED = "store-refused"
+
+
 class StoreError(SmartRouterError):
     """The store could not be reached, or refused."""
 
-    cause = "store-down"  # as a sidecar's status and metrics name it
+    cause = StoreCause.DOWN
 
 
 class NotFoundError(StoreError):
@@ -29,25 +39,25 @@ class AlreadyExistsError(StoreError):
 
 
 class StoreFullError(StoreError):
-    cause = "store-full"
+    cause = StoreCause.FULL
 
 
-class StoreQuotaError(StoreFullError):
+class StoreQuotaError(StoreError):
     """The store has room, but not for this namespace."""
 
-    cause = "store-quota"
+    cause = StoreCause.QUOTA
 
 
 class StoreCredentialsError(StoreError):
     """The store does not know who we are. A new token may mend that."""
 
-    cause = "store-refused"
+    cause = StoreCause.REFUSED
 
 
 class StoreRefusedError(StoreError):
     """The store knows who we are and said no, so asking again will seldom help."""
 
-    cause = "store-refused"
+    cause = StoreCause.REFUSED
 
 
 class InvalidKeyError(StoreRefusedError):

@@ -34,6 +34,7 @@ def _rollout_of(app: App, lineage: Lineage, installation: Installation) -> Rollo
         max_declarations=spec.max_declarations,
         keep_cache=spec.keep_cache,
         history_text=spec.history.text,
+        redact=spec.history.redact,
         rehearse_usd_per_day=spec.rehearsal.usd_per_day,
     )
 

@@ -4,13 +4,19 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from smart_router.protocol import Mode
+from smart_router.storage.store import StoreCause
 from smart_router_operator.api import statuses
 from smart_router_operator.api.statuses import Condition, true
 from smart_router_operator.controller.state import App, Holdout
 from smart_router_operator.controller.status.serving_pods import MAX_ERROR
 
 _LOSS_SHOWN = timedelta(hours=1)
-_REASONS = {"store-down": "StoreDown", "store-full": "StoreFull", "store-quota": "StoreQuota"}
+_REASONS = {
+    StoreCause.DOWN: "StoreDown",
+    StoreCause.FULL: "StoreFull",
+    StoreCause.QUOTA: "StoreQuota",
+    StoreCause.REFUSED: "WritesFailing",
+}
 
 
 def recording_conditions(app: App, holdout: Holdout, now: datetime) -> Iterator[Condition]:
@@ -37,7 +43,7 @@ def _why_not_recording(app: App) -> tuple[str, str] | None:
     for pod in app.pods:
         if (seen := app.sightings.get(pod.uid)) and (cause := seen.status.recording_cause):
             error = (seen.status.recording_error or cause)[:MAX_ERROR]
-            return _REASONS.get(cause, "WritesFailing"), f"{pod.name} cannot save history: {error}"
+            return _REASONS[cause], f"{pod.name} cannot save history: {error}"
     if app.pods and not any(pod.injected for pod in app.pods):
         return "NoSidecars", "No pod of the app has the sidecar"
     return None

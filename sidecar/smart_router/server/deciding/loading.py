@@ -13,7 +13,7 @@ from smart_router.routing.settings import Judge
 from smart_router.server.options import SidecarOptions
 from smart_router.storage import artifact as artifacts
 from smart_router.storage.backends import open_store
-from smart_router.storage.rollout import LiveGeneration
+from smart_router.storage.rollout import ArtifactFault, LiveGeneration
 from smart_router.storage.store import NotFoundError, StoreAddress
 
 _DESCRIPTION_CHARACTERS = 500
@@ -22,7 +22,7 @@ _DESCRIPTION_CHARACTERS = 500
 class BadArtifactError(SmartRouterError):
     """The store answered, and has no good copy. The operator has one made when it hears that."""
 
-    def __init__(self, fault: str, message: str) -> None:
+    def __init__(self, fault: ArtifactFault, message: str) -> None:
         super().__init__(message)
         self.fault = fault
 
@@ -40,10 +40,11 @@ def fetch(generation: LiveGeneration, store: StoreAddress | None, token_file: Pa
     try:
         data = open_store(store, token_file).get(generation.artifact)
     except NotFoundError as error:
-        raise BadArtifactError("missing", str(error)) from error
+        raise BadArtifactError(ArtifactFault.MISSING, str(error)) from error
     if hashlib.sha256(data).hexdigest() != generation.sha256:
         raise BadArtifactError(
-            "corrupt", "the artifact is corrupt: its SHA-256 is not the one in the rollout"
+            ArtifactFault.CORRUPT,
+            "the artifact is corrupt: its SHA-256 is not the one in the rollout",
         )
     return data
 

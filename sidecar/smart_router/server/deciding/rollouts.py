@@ -26,7 +26,7 @@ from smart_router.server.deciding.loading import (
 from smart_router.server.deciding.policy import Policy
 from smart_router.server.options import SidecarOptions
 from smart_router.storage import artifact as artifacts
-from smart_router.storage.rollout import LiveGeneration, Rollout, SidecarStatus
+from smart_router.storage.rollout import ArtifactFault, LiveGeneration, Rollout, SidecarStatus
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Rollouts:
         self._loading: asyncio.Task[None] | None = None
         self._file_error: str | None = None
         self._load_error: str | None = None
-        self._artifact_fault: str | None = None
+        self._artifact_fault: ArtifactFault | None = None
 
     def status(self) -> SidecarStatus:
         unusable = self.policy.unusable(datetime.now(UTC))

@@ -127,6 +127,7 @@ class Routes:
 
     async def catalogs(self, request: web.Request) -> web.Response:
         catalog = await self._intake.take(request)
+        self._note_use(catalog)
         ready = await self._catalogs.ready(catalog)
         return _json(CatalogReply(catalog=catalog.digest, ready=ready))
 
@@ -139,8 +140,7 @@ class Routes:
         if catalog is None and (ask.catalog or not ask.skip):
             raise RefusalError(404, _UNKNOWN_CATALOG)
         reply = await self._decider.route(ask, catalog, _caller(request))
-        if catalog and self._rollouts.policy.mode is not Mode.DISABLED:
-            self._spool.note_use(catalog)
+        self._note_use(catalog)
         self._metrics.decisions.labels(reply.reason, reply.arm).inc()
         self._metrics.decision_seconds.observe(time.perf_counter() - started)
         return _json(reply)
@@ -190,6 +190,10 @@ class Routes:
             self._record_outcome(outcome)
         return web.json_response({})
 
+    def _note_use(self, catalog: PostedCatalog | None) -> None:
+        if catalog and self._rollouts.policy.mode is not Mode.DISABLED:
+            self._spool.note_use(catalog)
+
     def _check_release(self, request: web.Request, ask: RouteRequest) -> None:
         """A refusal makes a plugin of any release fail open, and log the reason."""
         protocol = _protocol_of(request, ask)
@@ -211,7 +215,7 @@ class Routes:
 
     def _record(self, part: Session) -> None:
         policy = self._rollouts.policy
-        self._spool.add(part, policy.rollout.history_text)
+        self._spool.add(part)
         for each in part.rehearsals:
             self._metrics.rehearsal_usd.inc(self._rehearsals.settle(each, policy.rollout.pricing))
         if part.rehearsals and not part.turns:
@@ -234,7 +238,7 @@ class Routes:
             part=uuid.uuid4().hex,
             outcome=outcome.score,
         )
-        self._spool.add(part, "none")
+        self._spool.add(part)
         self._metrics.outcomes.inc()
 
     def _status(self) -> SidecarStatus:
@@ -242,6 +246,7 @@ class Routes:
         if self.port_error:
             status = SidecarStatus(mode=status.mode, error=self.port_error)
         facts = {
+            "error": status.error or self._spool.privacy.problem,
             "recording_cause": fault and fault.cause,
             "recording_error": fault and fault.message,
             "crashes": vitals.crashes,

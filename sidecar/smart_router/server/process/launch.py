@@ -6,13 +6,14 @@ ends neither PID 1 nor the proxy.
 
 import logging
 import os
+import secrets
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from smart_router.errors import InputError, SmartRouterError
-from smart_router.protocol import DEFAULT_PORT
+from smart_router.protocol import DEFAULT_PORT, SECRET_VARIABLE
 from smart_router.proxy.upstreams import parse_upstreams, with_built_in
 from smart_router.server import container
 from smart_router.server.process.supervisor import Child, Supervisor
@@ -41,6 +42,9 @@ def launch(
         log.warning("ignoring --upstream: the proxy runs only with --proxy-port")
     elif not restart:  # in a pod, the proxy passes over a bad upstream and serves the others
         parse_upstreams(list(upstreams))
+    if not os.environ.get(SECRET_VARIABLE, "").strip():
+        # Made here, so that each child inherits the same one, however often it is restarted.
+        os.environ[SECRET_VARIABLE] = secrets.token_hex()
     vitals = _vitals()
     vitals.proxy_port, vitals.proxy_error = 0, None  # an earlier container may have left its own
     proxy = None

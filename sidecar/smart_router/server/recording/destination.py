@@ -8,14 +8,21 @@ from pathlib import Path
 
 from smart_router.server.deciding.loading import describe
 from smart_router.storage.backends import open_store
-from smart_router.storage.store import AlreadyExistsError, Keys, Store, StoreAddress, StoreError
+from smart_router.storage.store import (
+    AlreadyExistsError,
+    Keys,
+    Store,
+    StoreAddress,
+    StoreCause,
+    StoreError,
+)
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class RecordingFault:
-    cause: str  # a `StoreError.cause`
+    cause: StoreCause
     message: str
 
 
@@ -39,7 +46,7 @@ class Destination:
 
     def failed(self, error: Exception) -> None:
         """The first message for a cause stands, since the operator acts on each change of it."""
-        cause = error.cause if isinstance(error, StoreError) else StoreError.cause
+        cause = error.cause if isinstance(error, StoreError) else StoreCause.DOWN
         if self.fault is None or self.fault.cause != cause:
             self.fault = RecordingFault(cause, describe(error))
             log.warning("cannot record to the store: %s", self.fault.message)

@@ -15,16 +15,17 @@ from datetime import UTC, datetime
 
 from smart_router.backoff import Backoff
 from smart_router.limits import MIB
-from smart_router.protocol import CatalogRequest, HistoryText, Session, short_hash
+from smart_router.protocol import CatalogRequest, Session, short_hash
 from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
 from smart_router.server.deciding.loading import describe
 from smart_router.server.deciding.policy import Policy
 from smart_router.server.metrics import SidecarMetrics
 from smart_router.server.options import SidecarOptions
 from smart_router.server.recording.destination import Destination, RecordingFault
+from smart_router.server.recording.privacy import Privacy
 from smart_router.server.vitals import Vitals
 from smart_router.storage import history
-from smart_router.storage.store import Keys, StoreRefusedError
+from smart_router.storage.store import Keys, StoreCause, StoreRefusedError
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ class Spool:
         metrics: SidecarMetrics,
         vitals: Vitals,
     ) -> None:
+        self.privacy = Privacy()
         self._flush_seconds = options.flush_seconds
         self._catalogs = catalogs
         self._metrics = metrics
@@ -78,15 +80,16 @@ class Spool:
     def aim(self, policy: Policy) -> None:
         """The last store stays the target when the rollout goes away, so what waits is not lost."""
         rollout = policy.rollout
+        self.privacy.follow(rollout)
         if rollout.store is not None:
             self._store.address = rollout.store
             self._store.keys = Keys(rollout.namespace, rollout.app)
 
-    def add(self, part: Session, text: HistoryText) -> None:
+    def add(self, part: Session) -> None:
         if self._store.address is None:
             return
         dated = part.model_copy(update={"time": part.time or datetime.now(UTC)})
-        kept = history.redacted(dated, text)
+        kept = self.privacy.storable(dated)
         line = kept.model_dump_json(exclude_defaults=True).encode()
         if len(line) > min(CAPACITY_BYTES - self._bytes, _LONGEST_LINE_BYTES):
             self._count_dropped(1)
@@ -197,7 +200,7 @@ class Spool:
         self._store.failed(error)
 
     def _worked(self) -> None:
-        if self.fault and self.fault.cause == StoreRefusedError.cause:
+        if self.fault and self.fault.cause is StoreCause.REFUSED:
             for catalog in self._catalogs.all():  # they were probably refused as well
                 catalog.recorded_on = None
         self._store.worked()
