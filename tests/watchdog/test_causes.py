@@ -78,7 +78,14 @@ def test_shadows_saving_is_after_our_own_tools():
 
 def in_shadow(top_up, asking):
     """Three in ten sessions call a tool that nobody foresaw."""
-    sessions = history(600, split=SHADOW, miss_rate=0.3, top_up=top_up, menu_tokens=900, **SIZES)
+    sessions = history(
+        600,
+        split=SHADOW,
+        miss_rate=0.3,
+        top_up=top_up,
+        menu_tokens=900,
+        **SIZES | {"tool_tokens": 30_000},
+    )
     terms = Terms(Rollout(split=SHADOW, top_up=top_up), Limits(), asking=asking)
     return review(by_epoch(sessions)[None], terms, START + timedelta(days=1))
 
