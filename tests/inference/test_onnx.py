@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,3 +59,13 @@ def test_a_model_from_a_folder_travels_with_the_artifact(tmp_path):
 def test_a_folder_without_a_model_says_what_it_looked_for(tmp_path):
     with pytest.raises(InputError, match=r"has none of .*model\.onnx"):
         model_files(str(tmp_path))
+
+
+def test_it_tells_other_languages_from_english():
+    """foreign.txt is model-written. A short text that is mostly English words may pass."""
+    foreign = (Path(__file__).parent / "foreign.txt").read_text(encoding="utf-8").splitlines()
+    english = [each.opening for each in shop.sessions(100)]
+    english += ["tracking for O-1001 pls", "Email Wojciech Szczęsny the Q3 report", "4711"]
+    knows = routers.embedder().knows
+    assert list(filter(knows, foreign)) == ["Was ist der Status von Ticket 4711?"]
+    assert all(map(knows, english))

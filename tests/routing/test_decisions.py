@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smart_router.protocol import Opinion, Reason, Tool
+from smart_router.protocol import Call, Opinion, Reason, Session, Tool, Turn
 from smart_router.providers.pricing import Price
 from smart_router.routing.outcome import Conditions
+from smart_router_operator.training.trainer import train
 from tests.support import routers, shop
 
 TOOLS = shop.tools()
@@ -30,7 +31,8 @@ def index(trained):
 
 def decide(message, trained=True, tools=None, opinions=(), **conditions):
     catalog = engine(trained).index(tools) if tools else index(trained)
-    return engine(trained).decide(catalog, message, Conditions(**conditions), opinions, True)
+    conditions = Conditions(**{"recovery": True} | conditions)
+    return engine(trained).decide(catalog, message, conditions, opinions, True)
 
 
 either = pytest.mark.parametrize("trained", [True, False], ids=["trained", "day-zero"])
@@ -67,6 +69,29 @@ def test_each_clause_brings_its_own_tool(trained):
 def test_in_doubt_it_sends_everything(trained, message):
     decision = decide(message, trained)
     assert (decision.menu, decision.reason) == (None, Reason.LOWCONF)
+
+
+def test_a_router_that_nothing_validated_prunes_only_with_recovery():
+    assert decide(CANCEL, trained=False, price=NO_CACHE).menu
+    assert decide(CANCEL, trained=False, price=NO_CACHE, recovery=False).reason is Reason.LOWCONF
+    assert decide(CANCEL, recovery=False).menu
+
+
+def test_a_history_in_one_foreign_language_does_not_vouch_for_another():
+    said = {"order": "Bestellung", "invoice": "Rechnung", "coupon": "Gutschein"}
+    sessions = [
+        Session(id=f"{area}{n}", turns=[Turn(user=text, calls=[Call(name=f"cancel_{area}")])])
+        for n in range(20)
+        for area, word in said.items()
+        for text in [f"Bitte stornieren Sie meine {word} Nummer {n}."]
+    ]
+    german = routers.engine(train(TOOLS, sessions, embedder=routers.embedder()))
+
+    def reason(message):
+        return german.decide(german.index(TOOLS), message).reason
+
+    assert reason("Bitte stornieren Sie meine Rechnung Nummer 77.") is not Reason.LOWCONF
+    assert reason("Proszę anulować moje zamówienie.") is Reason.LOWCONF
 
 
 def test_a_few_tools_are_left_alone():
@@ -152,7 +177,7 @@ def test_search_offers_five_tools_that_the_session_lacks():
     prompt=st.none() | st.integers(0, 100_000),
 )
 def test_rules_that_never_break(message, trained, never_prune, limit, share, prompt):
-    conditions = Conditions(share, Price(), prompt, never_prune, limit)
+    conditions = Conditions(share, Price(), prompt, never_prune, limit, recovery=True)
     decision = engine(trained).decide(index(trained), message, conditions, explain=True)
     sent = decision.menu or engine(trained).widest(index(trained), conditions) or NAMES
     assert sent == [name for name in NAMES if name in sent]

@@ -1,9 +1,9 @@
 """Local sentence models in ONNX form. Run as a module, it downloads the default one."""
 
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, Truncation
 
 from smart_router.errors import InputError
 from smart_router.routing.arrays import Floats, unit
+from smart_router.routing.reading.text import is_english
 from smart_router.routing.settings import DEFAULT_LOCAL_MODEL
 
 _MODEL, _TOKENIZER, _POOLING = "model.onnx", "tokenizer.json", "pooling.json"
@@ -25,9 +26,7 @@ _MAX_TOKENS = 128  # what sentence models are trained on; time grows in step wit
 _MANY_TEXTS = 16  # a catalogue or a history; never one message's clauses
 _THREADS_FOR_MANY = 2
 _MULTILINGUAL_VOCABULARY = 60_000
-# An English vocabulary spells English in about 1.2 pieces a word, and other languages in 2 or more.
-_MAX_PIECES_PER_WORD = 1.75
-_PLAIN_WORD = re.compile(r"(?<![\w@./-])[^\W\d_]+(?![\w@/-])")  # no ids, paths or addresses
+_REMEMBERED_WORDS = 4096
 
 
 class OnnxEmbedder:
@@ -47,6 +46,7 @@ class OnnxEmbedder:
         tokenizer.padding = None
         tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
+        self._is_in_vocabulary = lru_cache(_REMEMBERED_WORDS)(self._look_up)
 
     def embed(self, texts: Sequence[str], *, documents: bool = False) -> Floats:
         # One at a time: on a CPU a batch is no faster, and a quantised model would let a text's
@@ -59,10 +59,10 @@ class OnnxEmbedder:
     def knows(self, text: str) -> bool:
         if self._tokenizer.get_vocab_size() >= _MULTILINGUAL_VOCABULARY:
             return True
-        # Only words without capitals: a name is spelt in many pieces in any language.
-        words = [word for word in _PLAIN_WORD.findall(text) if word == word.lower()]
-        pieces = self._tokenizer.encode(" ".join(words), add_special_tokens=False)
-        return len(pieces) <= _MAX_PIECES_PER_WORD * len(words)
+        return is_english(text, self._is_in_vocabulary)
+
+    def _look_up(self, word: str) -> bool:
+        return len(self._tokenizer.encode(word, add_special_tokens=False)) == 1
 
     def _embed_one(self, text: str) -> Floats:
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)

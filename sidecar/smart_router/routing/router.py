@@ -18,7 +18,7 @@ from smart_router.routing.choosing.planner import Planner, bounds_of
 from smart_router.routing.model import AgentModel, carry_over, narrowed
 from smart_router.routing.outcome import Conditions, MenuChoice
 from smart_router.routing.reading.message import EmbeddedMessage
-from smart_router.routing.scoring.evidence import best_of_parts, catalog_evidence
+from smart_router.routing.scoring.evidence import Evidence, best_of_parts, catalog_evidence
 from smart_router.routing.scoring.judges import with_opinions
 from smart_router.routing.scoring.scorer import Scorer
 from smart_router.routing.scoring.turns import TurnContext, score_turns, turn_chances, turn_evidence
@@ -136,7 +136,7 @@ class Router:
             hazard = hazard * ~(asked_for & (self._frequency == 0))
         weighed = options.weigh(hazard, bespoke)
 
-        reason = self._obstacle(conditions) or self._reason(message, weighed)
+        reason = self._obstacle(conditions) or self._reason(message, evidence, weighed)
         choice = int(weighed.choice[0]) if reason is Reason.ROUTED else FULL_LIST
         menu = options.menus[choice] if choice < len(options.menus) else bespoke.menus[0]
         why = None
@@ -194,10 +194,15 @@ class Router:
         """Why no session is pruned, whatever its message."""
         if len(self.catalog) < MIN_TOOLS and len(self.catalog) <= conditions.max_declarations:
             return Reason.SMALL
-        return None if self._trusted else Reason.LOWCONF
+        # Nothing has shown that an untrained router's menus are enough, so the model must be able
+        # to ask for more.
+        can_ask = conditions.recovery or conditions.top_up is TopUp.LEAN
+        return None if self._trusted and (self._model or can_ask) else Reason.LOWCONF
 
-    def _reason(self, message: EmbeddedMessage, weighed: Weighed) -> Reason:
-        if message.is_doubtful(self._model.foreign_share if self._model else 0):
+    def _reason(self, message: EmbeddedMessage, evidence: Evidence, weighed: Weighed) -> Reason:
+        # A history in one foreign language says nothing of a request in another.
+        model = self._model if self._scorer.is_familiar(evidence) else None
+        if message.is_doubtful(model.foreign_share if model else 0):
             return Reason.LOWCONF
         if weighed.choice[0] != FULL_LIST:
             return Reason.ROUTED

@@ -1,6 +1,7 @@
 """Words and clauses."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from Stemmer import Stemmer
@@ -15,6 +16,9 @@ _LONGEST_WORD = 40  # which bounds the cache of stems
 _CAMEL_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
 # A run of letters, or one character of the scripts that are written without spaces.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\d_\u3040-\u30ff\u3400-\u9fff]{2,}")
+_PLAIN_WORD = re.compile(r"(?<![\w@./-])[^\W\d_]{2,40}(?![\w@/-])")  # no ids, paths or addresses
+_SHORT_WORD = 3  # letters
+_WEAK_VOTE, _ACCENTED_VOTE = 0.4, 1.5
 CLAUSE_BREAK = re.compile(
     r"(?<=[.!?;])\s+|(?<=[。！？；\n])"
     r"|,\s+(?=(?:and|then|also|as well as)\b)|\s(?=and (?:then|also)\b)"
@@ -77,3 +81,24 @@ def clauses(message: str) -> list[str]:
 def asks_for_something(message: str) -> bool:
     """False for a greeting or an empty message."""
     return not _SMALL_TALK.issuperset(words(message))
+
+
+def is_english(text: str, is_in_vocabulary: Callable[[str], bool]) -> bool:
+    """Each word votes, by whether an English vocabulary has it whole.
+
+    A name says little, since it is rare in any language. A vocabulary also has most short words of
+    other languages, so those count against English unless they are its own small words.
+    """
+    votes = 0.0
+    for place, word in enumerate(_PLAIN_WORD.findall(text.lower() if text.isupper() else text)):
+        lower = word.lower()
+        weight = _WEAK_VOTE if place and word != lower else 1
+        if lower in _SMALL_TALK:
+            votes += 1
+        elif not word.isascii():
+            votes -= _ACCENTED_VOTE * weight
+        elif not is_in_vocabulary(lower):
+            votes -= weight
+        else:
+            votes += weight if len(word) > _SHORT_WORD else -_WEAK_VOTE * weight
+    return votes >= 0

@@ -126,6 +126,10 @@ class Scorer:
         say = np.maximum(_strangeness(evidence), _SAY_ON_THE_FAMILIAR)
         return np.asarray(say * np.exp(-evidence["frequency"]))
 
+    def is_familiar(self, evidence: Evidence) -> bool:
+        """Whether some past opening is at all like this one message."""
+        return self._learned is None or bool(_strangeness(evidence).min() < 1)
+
     def called_together(self, called: Sequence[str]) -> Floats:
         """Of the past sessions that called the latest of these, the share that needed each tool."""
         columns = [self._column_of[name] for name in called if name in self._column_of]
