@@ -72,8 +72,16 @@ def test_a_lower_target_buys_a_larger_saving():
         session.turns[0].calls.append(Call(name=rng.choice(TOOLS).name))
     careful = fitted(sessions).report
     bold = fitted(sessions, menus=MenuSettings(target_complete=0.8)).report
-    assert careful.complete >= 0.98 > bold.complete >= 0.8
+    assert careful.complete >= 0.97 > bold.complete >= 0.8  # 200 sessions tell it to a point
     assert bold.saving > careful.saving + 0.1
+
+
+def test_two_sessions_that_nothing_could_foresee_do_not_undo_a_short_history():
+    sessions = shop.sessions(120, areas=shop.AREAS[:6])
+    usual = fitted(sessions).report.saving
+    for session, tool in zip(sessions, TOOLS[-2:], strict=False):
+        session.turns[0].calls.append(Call(name=tool.name))
+    assert fitted(sessions).report.saving > 2 / 3 * usual > 0.2
 
 
 def test_settings_that_are_set_are_not_tuned():

@@ -13,6 +13,7 @@ from smart_router.session.work import shows_its_needs
 
 FOLDS = 5
 _NEAR_COPY = 0.9  # cosine
+_ROUTINE_SHARE = 0.05
 _BLOCK = 512
 
 
@@ -63,7 +64,8 @@ class Examples:
 def _families(vectors: Floats) -> Ints:
     """Validating an opening on its near copy would flatter the router.
 
-    An opening that recurs often is no accident, though, so its copies are dealt out one by one.
+    Near copies that recur often are a kind of request, though, and are dealt out one by one. So
+    are exact copies that make up much of the history. Fewer of those are one task, run again.
     """
     own = np.arange(len(vectors))
     first_copy = own.copy()
@@ -71,4 +73,8 @@ def _families(vectors: Floats) -> Ints:
         alike = vectors[start : start + _BLOCK] @ vectors[: start + _BLOCK].T >= _NEAR_COPY
         first_copy[start : start + _BLOCK] = alike.argmax(axis=1)
     recurring = np.bincount(first_copy)[first_copy] >= max(FOLDS, len(vectors) / 100)
-    return np.where(recurring, own, first_copy)
+    _, first, same, counts = np.unique(
+        vectors, return_index=True, return_inverse=True, return_counts=True, axis=0
+    )
+    task = np.where(counts[same] > max(FOLDS, _ROUTINE_SHARE * len(vectors)), own, first[same])
+    return np.where(recurring, task, first_copy)

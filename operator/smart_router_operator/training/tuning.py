@@ -21,6 +21,7 @@ _SESSIONS_TO_FIT_A_MENU = 15
 _RUNGS = 8
 # A failed session costs at least its retry, so the lowest rung is the bill itself.
 _LOWEST, _FIRST, _HIGHEST = 0, 4 * _RUNGS, 14 * _RUNGS
+_MISSES_TO_COUNT_ON = 5  # where the target allows this many, their count has half of the say
 _CLEAR_GAIN = 0.003  # in saving, for a change of the pool's size
 _NO_GAIN = 0.002  # in saving, for a lower miss cost
 
@@ -44,6 +45,7 @@ class MenusSent:
     warm: Floats
     pruned: Flags
     billed: Floats
+    miss: Floats  # the chance that the router gave it
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class _Outcome:
     menus: int
     miss_cost: float
     missed: Flags
+    expected_misses: float
     saved: Floats  # as a share of the unrouted bill
 
     @property
@@ -77,7 +80,10 @@ def allowed_misses(sessions: int, target: float) -> int:
 class Tuner:
     def __init__(self, folds: Sequence[Fold], bounds: Bounds, settings: MenuSettings) -> None:
         self._folds, self._bounds, self._settings = folds, bounds, settings
-        self._allowed = allowed_misses(sum(len(f.held) for f in folds), settings.target_complete)
+        sessions, share = sum(len(fold.held) for fold in folds), 1 - settings.target_complete
+        # The conformal bound: with no more than these, a new session meets the target on average.
+        self._allowed = max(share * (sessions + 1) - 1, share * sessions / 2)
+        self._trust_in_count = share * sessions / (share * sessions + _MISSES_TO_COUNT_ON)
         self._needed = np.vstack([fold.needed for fold in folds])
         self._bespoke = lru_cache(maxsize=12)(self._cut_bespoke)
         self._rung = _FIRST  # where the last search ended, and the next one starts
@@ -110,7 +116,11 @@ class Tuner:
         return sizes, min(range(len(sizes)), key=lambda at: abs(sizes[at] - warm))
 
     def _is_safe(self, outcome: _Outcome) -> bool:
-        return int(outcome.missed.sum()) <= self._allowed
+        """A short history allows so few misses that one or two, which no menu could have
+        foreseen, would drive every menu to the full list. So their count is blended with the
+        router's own expectation, which moves smoothly."""
+        counted, trust = int(outcome.missed.sum()), self._trust_in_count
+        return trust * counted + (1 - trust) * outcome.expected_misses <= self._allowed
 
     def _is_better(self, challenger: _Outcome, holder: _Outcome) -> bool:
         if not self._is_safe(holder):
@@ -170,15 +180,19 @@ class Tuner:
             choice = np.where(fold.doubtful, FULL_LIST, weighed.choice)
             shared = choice < len(options.menus)
             sent = np.where(shared[:, None], options.menus[choice * shared], held.menus)
-            billed = weighed.billed[np.arange(len(choice)), choice]
-            parts.append((sent, weighed.warm[choice], choice != FULL_LIST, billed))
+            billed, miss = (
+                each[np.arange(len(choice)), choice] for each in (weighed.billed, weighed.miss)
+            )
+            parts.append((sent, weighed.warm[choice], choice != FULL_LIST, billed, miss))
         return MenusSent(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _try(self, menus: int, miss_cost: float, costs: CostModel) -> _Outcome:
         sent = self.menus_sent(menus, miss_cost, costs)
         unrouted = costs.billed(float(self._bounds.tokens.sum()), costs.warmth(1))
         missed = np.asarray((self._needed & ~sent.menus).any(axis=1))
-        return _Outcome(menus, miss_cost, missed, 1 - sent.billed / unrouted)
+        return _Outcome(
+            menus, miss_cost, missed, float(sent.miss.sum()), 1 - sent.billed / unrouted
+        )
 
     def _why(self, outcome: _Outcome, usual: int) -> str:
         if self._settings.count:
