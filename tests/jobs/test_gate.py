@@ -5,6 +5,8 @@ import pytest
 from smart_router.protocol import TopUp
 from smart_router.providers.pricing import Price
 from smart_router.routing.settings import ModelSettings
+from smart_router.storage.artifact import decode
+from smart_router_operator.api.verdicts import Share
 from smart_router_operator.training import gates
 from tests.jobs.app import KEYS
 from tests.support import shop
@@ -27,6 +29,24 @@ def test_the_gate_and_the_check_count_what_is_handed_over(live, top_up, with_tex
 
     assert gate_again(live).outcome == ("passed" if passes else "rejected")
     assert live.retrain().passed_gate is passes
+
+
+def test_a_few_held_out_sessions_give_a_cautious_router_and_say_so(live):
+    artifact = decode(live.store.get(KEYS.artifact(live.promoted.sha256)))
+    ((agent, model),) = artifact.agents.items()
+    tuned = artifact.report.agents[agent].tunings[0].chosen.miss_cost_tokens
+
+    assert "too little evidence, so the router is cautious" in live.promoted.message
+    assert model.plans[0].miss_cost > 1.4 * tuned
+
+
+@pytest.mark.parametrize(
+    ("count", "of", "settled"),
+    [(34, 34, False), (96, 100, False), (100, 100, True), (490, 500, True)],
+)
+def test_only_the_lower_end_of_the_interval_settles_the_gate(count, of, settled):
+    gate = gates.Gate(complete=Share(count=count, of=of), target=0.98)
+    assert (gate.passed, gate.is_settled) == (True, settled)
 
 
 def test_lean_says_which_sessions_it_could_not_judge(live):

@@ -47,7 +47,7 @@ def test_the_held_out_tenth_judges_and_is_never_learned_from(app):
 
     ((_, report),) = app.store.read_all(KEYS.reports)
     assert (result.outcome, result.sha256) == ("rejected", None)
-    assert "is below the target of 98.0%" in result.message
+    assert "below the target of 98.0%" in result.message
     assert "export_review" in json.loads(report)["candidate"]["mostMissed"]
     assert "export_review" not in json.loads(report)["training"]["calledTools"]
     assert app.keys(KEYS.artifacts) == []

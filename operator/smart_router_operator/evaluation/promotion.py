@@ -1,5 +1,7 @@
 """What becomes of a newly made artifact: it passes, is rejected, observes, or is unvalidated."""
 
+from dataclasses import replace
+
 from smart_router.protocol import TopUp, Wire
 from smart_router.providers.families import family_of
 from smart_router.storage.artifact import Artifact
@@ -10,6 +12,8 @@ from smart_router_operator.replay.script import usual_model
 from smart_router_operator.training import gates
 
 _FEWEST_TO_ESTIMATE = 20  # with fewer, no menu looks warm
+# On the demo's traffic this takes about a third off the misses, and a fifth off the saving.
+_CAUTION = 1.5
 
 
 class TrainReport(Wire):
@@ -33,12 +37,22 @@ def judge_untrained(
     elif set(order.model.judges) == {"prototype"}:
         result = _unvalidated(inputs, artifact)
     else:
-        is_cushioned = rollout.top_up is TopUp.LEAN and rollout.recovery
+        is_cushioned = rollout.top_up is TopUp.LEAN or rollout.recovery
         offer = "To prune meanwhile, unvalidated, set `judges: [prototype]`." * is_cushioned
         message = _sentences("Observing only.", shortfall, offer)
         result = TrainResult(outcome="observing", message=message)
     result = result.model_copy(update={"sessions_needed": gates.SESSIONS_NEEDED})
     return TrainReport(generation=order.generation, result=result)
+
+
+def with_due_caution(inputs: TrainingInputs, artifact: Artifact) -> Artifact:
+    """Unless the held-out sessions settle the gate, the router is made to miss less."""
+    judged = gates.judged(inputs.held_out)
+    if inputs.try_out(artifact, judged).gate.is_settled:
+        return artifact
+    agents = {name: each and each.with_caution(_CAUTION) for name, each in artifact.agents.items()}
+    report = artifact.report.model_copy(update={"cautious": True})
+    return replace(artifact, agents=agents, report=report)
 
 
 def judge_trained(
@@ -60,6 +74,7 @@ def judge_trained(
         outcome=outcome if gate.passed and wins else "rejected",
         message=_sentences(
             "Unvalidated." if complete is None else f"{gate}.",
+            _on_caution(gate, artifact),
             f"Estimated saving {candidate.saving:.1%}.",
             _on_a_higher_bill(candidate),
             _on_doubt(candidate),
@@ -76,6 +91,15 @@ def judge_trained(
         candidate=candidate,
         live=live,
         training=artifact.report,
+    )
+
+
+def _on_caution(gate: gates.Gate, artifact: Artifact) -> str | None:
+    if not gate.passed or not artifact.report.cautious:
+        return None
+    return (
+        "That is too little evidence, so the router is cautious: it sends more tools until a "
+        "successor has more sessions to show."
     )
 
 
@@ -104,6 +128,8 @@ def _unvalidated(inputs: TrainingInputs, artifact: Artifact) -> TrainResult:
             "can get large menus that are not cached. `topUp: lean` avoids that."
         )
     opening = "Unvalidated: it prunes from the catalogue alone."
+    if not conditions.recovery and conditions.top_up is not TopUp.LEAN:
+        opening = "Unvalidated, so it prunes nothing while recovery is off."
     message = _sentences(opening, warning, inputs.shortfall())
     return TrainResult(outcome="unvalidated", message=message, saving=saving)
 

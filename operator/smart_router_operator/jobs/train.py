@@ -25,7 +25,8 @@ def run(order: TrainOrder, store: Store, now: datetime) -> TrainResult:
         data = encode(trainer.untrained(inputs.tools, order.model))
         judge = promotion.judge_untrained
     else:
-        data = _stored_candidate(order, store) or encode(_fit(inputs))
+        stored = _stored_candidate(order, store)
+        data = stored or encode(promotion.with_due_caution(inputs, _fit(inputs)))
         judge = promotion.judge_trained
     report = judge(order, inputs, decode(data), rival)  # on exactly what a sidecar will load
 

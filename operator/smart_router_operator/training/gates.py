@@ -22,10 +22,11 @@ RECENT = timedelta(days=7)  # a whole week, since weekends differ
 _HELD_OUT_SHARE = 0.1
 _MOST_JUDGED = 5000  # pins a 98% share to 0.4 points
 _Z_95 = 1.96
+_TOLERATED = 2.5  # times the misses that the target allows, which the sessions must rule out
 
 
 class Gate(Wire):
-    """The completeness gate. It fails only on evidence, so a small history can pass."""
+    """The completeness gate. Few sessions can neither fail it nor settle it."""
 
     complete: Share
     target: float
@@ -38,11 +39,21 @@ class Gate(Wire):
     def passed(self) -> bool:
         return self.upper_bound >= self.target
 
+    @property
+    def lower_bound(self) -> float:
+        return wilson(self.complete.count, self.complete.of, _Z_95).low
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the sessions also rule out a share that is well below the target."""
+        return 1 - self.lower_bound <= _TOLERATED * (1 - self.target)
+
     def __str__(self) -> str:
-        side = "reaches" if self.passed else "is below"
+        interval = f"95% interval {self.lower_bound:.1%} to {self.upper_bound:.1%}"
+        side = "against" if self.passed else "below"
         return (
-            f"{self.complete} of held-out sessions complete; the 95% upper bound, "
-            f"{self.upper_bound:.1%}, {side} the target of {self.target:.1%}"
+            f"{self.complete} of held-out sessions complete "
+            f"({interval}), {side} the target of {self.target:.1%}"
         )
 
 

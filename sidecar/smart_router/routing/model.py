@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -48,6 +49,11 @@ class AgentModel:
     min_menu_tokens: float
     foreign_share: float  # of the openings, in a language that the embedder does not know
     top_up: TopUpPlan | None = None  # None: it was not tuned
+
+    def with_caution(self, factor: float) -> Self:
+        """The same router, for which a miss costs that much more."""
+        plans = [replace(plan, miss_cost=plan.miss_cost * factor) for plan in self.plans]
+        return replace(self, plans=plans)
 
 
 def nearest_plan(plans: Sequence[Plan], routed_share: float) -> Plan:

@@ -57,5 +57,7 @@ class Report(Wire):
     # The setting that those two are for. They are None if history could not validate it.
     top_up: TopUp = Field(default=TopUp.NONE, exclude_if=lambda top_up: top_up is TopUp.NONE)
     confidence: float | None = None  # the mean chance of each session's best-ranked tool
+    # The gate had too few sessions to settle it, and raised the cost of a miss.
+    cautious: bool = Field(default=False, exclude_if=lambda cautious: not cautious)
     called_tools: list[str] = []
     agents: dict[str, AgentReport] = {}
