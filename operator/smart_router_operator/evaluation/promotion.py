@@ -37,7 +37,7 @@ def judge_untrained(
     elif set(order.model.judges) == {"prototype"}:
         result = _unvalidated(inputs, artifact)
     else:
-        is_cushioned = rollout.top_up is TopUp.LEAN or rollout.recovery
+        is_cushioned = rollout.recovery
         offer = "To prune meanwhile, unvalidated, set `judges: [prototype]`." * is_cushioned
         message = _sentences("Observing only.", shortfall, offer)
         result = TrainResult(outcome="observing", message=message)
@@ -128,7 +128,7 @@ def _unvalidated(inputs: TrainingInputs, artifact: Artifact) -> TrainResult:
             "can get large menus that are not cached. `topUp: lean` avoids that."
         )
     opening = "Unvalidated: it prunes from the catalogue alone."
-    if not conditions.recovery and conditions.top_up is not TopUp.LEAN:
+    if not rollout.recovery:
         opening = "Unvalidated, so it prunes nothing while recovery is off."
     message = _sentences(opening, warning, inputs.shortfall())
     return TrainResult(outcome="unvalidated", message=message, saving=saving)
