@@ -12,10 +12,10 @@ demo: .venv/.product ## Run the whole loop on this machine, with a simulated mod
 	$(BIN)/smart-router demo
 
 test: ## Run every check and test
-	$(MAKE) --jobs=2 prepare-cluster check test-alerts .venv-headroom/.ready
+	$(MAKE) --jobs=2 prepare-cluster check test-alerts .venv-headroom/.ready .venv-clients/.ready
 	$(MAKE) test-fast test-cluster
 
-test-fast: .venv/.dev .venv-headroom/.ready ## Run the tests that need no cluster
+test-fast: .venv/.dev .venv-headroom/.ready .venv-clients/.ready ## Run the tests that need no cluster
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-cluster: .venv/.dev ## Run the tests on a real Kubernetes
@@ -64,4 +64,12 @@ image: ## Build the two images, named by IMAGE and SIDECAR_IMAGE
 .venv-headroom/.ready: tests/optimize/headroom.txt | .venv/.product
 	$(PYTHON) -m venv --clear --without-pip .venv-headroom
 	$(BIN)/pip --python .venv-headroom/bin/python install --quiet --no-deps --no-compile --requirement $<
+	touch $@
+
+# The real clients that the proxy's tests run: those on Node, and a LiteLLM that pip would refuse.
+.venv-clients/.ready: tests/clients/package-lock.json tests/clients/litellm.txt | .venv/.product
+	@npm --version >/dev/null 2>&1 || { echo "The tests need Node.js 20 or later, with npm." >&2; exit 1; }
+	npm ci --prefix tests/clients --ignore-scripts --no-audit --no-fund
+	rm -rf $(@D)
+	$(BIN)/pip install --quiet --no-deps --no-compile --target $(@D) --requirement tests/clients/litellm.txt
 	touch $@

@@ -14,7 +14,8 @@ from smart_router_operator.cli.main import build_app
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 FOLDERS = ("charts", "crds", "docs", "operator", "sidecar", "tests")
-PAGES = sorted([*ROOT.glob("*.md"), *(p for name in FOLDERS for p in (ROOT / name).rglob("*.md"))])
+NESTED = (page for name in FOLDERS for page in (ROOT / name).rglob("*.md"))
+PAGES = sorted([*ROOT.glob("*.md"), *(page for page in NESTED if "node_modules" not in page.parts)])
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 

@@ -66,6 +66,7 @@ def test_every_sdks_variable_points_at_the_proxy_and_the_agent_waits_for_its_soc
         "ANTHROPIC_API_URL": "/anthropic",
         "ANTHROPIC_API_BASE": "/anthropic",
         "ENABLE_TOOL_SEARCH": "true",
+        "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1",
         "CLAUDE_CODE_PROPAGATE_TRACEPARENT": "1",
         "GOOGLE_GEMINI_BASE_URL": "/gemini",
         "GEMINI_API_BASE": "/gemini/v1beta",

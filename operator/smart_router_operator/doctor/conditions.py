@@ -26,8 +26,10 @@ _MAY_PASS = ("Loading", "PinTraining")
 
 
 def examine_conditions(state: ClusterState) -> Iterator[Diagnosis]:
-    for each in state.refused:
-        yield error("pods-refused", f"{each.message}.", _REFUSAL_FIXES[each.reason])
+    yield from (
+        error("pods-refused", f"{each.message}.", _REFUSAL_FIXES[each.reason])
+        for each in state.refused
+    )
     logs = f"See `kubectl logs -l {names.APP_LABEL}={state.app} -c {names.SIDECAR_CONTAINER}`."
     status = HoldoutStatus.model_validate((state.holdout or {}).get("status", {}))
     yield from _not_serving(state.app, status, logs)
@@ -42,6 +44,9 @@ def examine_conditions(state: ClusterState) -> Iterator[Diagnosis]:
             case statuses.NOT_RECORDING if reason in _NOT_RECORDING:
                 code, fix = _NOT_RECORDING[reason]
                 yield error(code, f"The app is not recording. {why}", fix)
+            case statuses.CLIENT_CHANGED:
+                problem = "The agent's client sends other requests than it would without the proxy."
+                yield error("client-changed", problem, why)
             case statuses.HISTORY_LOST:
                 yield warning("history-lost", why, logs)
             case statuses.OPERATOR_FORBIDDEN:

@@ -18,6 +18,7 @@ from smart_router.dialects.detect import ModelRoute, route_of
 from smart_router.limits import MAX_REQUEST_BYTES, MIB
 from smart_router.protocol import ROUTED_HEADER
 from smart_router.proxy.call_ids import TAG_START
+from smart_router.proxy.clients import restored, unrestored
 from smart_router.proxy.exchange import Exchange
 from smart_router.proxy.outbound import UPSTREAM_ERRORS, Outbound, Target, passed_on
 from smart_router.proxy.parsing import BodyParser, dumped
@@ -130,6 +131,12 @@ class Handler:
         """None if `body` is only to be relayed."""
         body[:] = [b"".join(body)]  # so that the chunks are let go first
         parsed, body[:] = self._parser.parse(body[0])
+        if isinstance(parsed, dict):
+            if event := unrestored(headers, str(target.url), parsed):
+                self._count(f"proxy_{event}")
+            if (own := restored(headers, str(target.url), parsed)) is not parsed:
+                parsed, body[:] = own, [dumped(own)]
+                headers["Content-Length"] = str(len(body[0]))
         asks_for_cache = any(b'"cache_control"' in piece for piece in body)
         if call := self._steering.recognise(route, parsed, request.headers, asks_for_cache):
             await self._steering.prepare(call)

@@ -20,6 +20,7 @@ import certifi
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
+from smart_router.proxy.clients import restored_url
 from smart_router.proxy.upstreams import joined
 
 log = logging.getLogger(__name__)
@@ -109,7 +110,7 @@ class Outbound:
         headers.update(target.login)
         return await self._session.request(
             method,
-            target.url,
+            URL(restored_url(headers, str(target.url)), encoded=True),
             headers=headers,
             data=body,
             proxy=target.proxy,

@@ -22,6 +22,7 @@ from smart_router.protocol import CHARS_PER_TOKEN, Mode, Reason, RouteRequest, T
 from smart_router.providers.profiles import family_of
 from smart_router.proxy.agents import Toolboxes
 from smart_router.proxy.call_ids import menu_check
+from smart_router.proxy.clients import names
 from smart_router.proxy.conversation import Stop, read_conversation
 from smart_router.proxy.model_call import ModelCall
 from smart_router.proxy.rewriting import Offer, offer_for, owed
@@ -31,12 +32,6 @@ from smart_router.session.decision import Decision, Edit
 from smart_router.session.record import TurnRecord
 from smart_router.session.text import well_formed
 
-AGENT_HEADER = "x-agent-name"
-SESSION_HEADERS = (
-    *("x-session-id", "x-claude-code-session-id", "x-litellm-session-id"),
-    *("session-id", "session_id"),
-)
-_LONGEST_NAME = 256
 # A replica that has just started must index the tools first, and a routed session is worth a wait.
 _DEADLINES_FOR_A_ROUTED_SESSION = 5
 
@@ -61,8 +56,8 @@ class Steering:
         toolbox = self._toolboxes.of(dialect, request)
         if toolbox is None:
             return None
-        named = next(filter(None, map(headers.get, SESSION_HEADERS)), dialect.session_id(request))
-        name = well_formed(named or "")[:_LONGEST_NAME] or None
+        given = names(headers, request)
+        name = given.session or well_formed(dialect.session_id(request) or "")[:256] or None
         stored, messages = dialect.stored_under(request), dialect.messages(request)
         said = read_conversation(dialect, messages, "")
         if not said.stops:
@@ -70,7 +65,7 @@ class Steering:
         resumed = stored if stored != dialect.session_id(request) else None
         session = self.sessions.find(name, said, stored=bool(stored), resumed=resumed)
         model = route.model or dialect.model(request) or ""
-        agent = well_formed(headers.get(AGENT_HEADER, ""))[:_LONGEST_NAME]
+        agent = given.agent or ""
         continuing = not agent and bool(said.reply_keys or stored)
         agent = agent or toolbox.agent_with(dialect.instruction(request))
         tools = toolbox.catalog_of(agent).names

@@ -61,7 +61,12 @@ PROVIDERS = {
         "ANTHROPIC_BASE_URL",
         ("ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
         clouds=("ANTHROPIC_VERTEX_BASE_URL",),
-        keeps={"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_PROPAGATE_TRACEPARENT": "1"},
+        keeps={
+            "ENABLE_TOOL_SEARCH": "true",
+            "CLAUDE_CODE_PROPAGATE_TRACEPARENT": "1",
+            # Without it, Claude Code drops several betas, among them its shared prompt cache.
+            "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1",
+        },
     ),
     "gemini": Provider("GOOGLE_GEMINI_BASE_URL", others={"GEMINI_API_BASE": "/v1beta"}),
 }

@@ -13,6 +13,7 @@ from prometheus_client import (
 )
 
 from smart_router.protocol import Arm, Reason, Session
+from smart_router.proxy.clients import ADVICE
 from smart_router.server.vitals import Vitals
 from smart_router.storage.store import StoreCause
 
@@ -32,6 +33,7 @@ PLUGIN_EVENTS = (
 PROXY_EVENTS = (
     *("request", "pruned", "unrouted", "too_large", "hang_up", "upstream_failed", "edit_refused"),
     *("session_lost", "thinking_dropped", "fault"),
+    *ADVICE,
 )
 REHEARSAL_EVENTS = ("done", "unanswered", "rate-limited", "unsafe", "busy", "fault")
 _DECISION_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
@@ -40,6 +42,7 @@ _DECISION_BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0
 class SidecarMetrics:
     def __init__(self, vitals: Vitals) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.client_advice: set[str] = set()
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.decisions = self._counter("decisions", "Answers to /v1/route.", "reason", "arm")
@@ -98,6 +101,8 @@ class SidecarMetrics:
         for event in PROXY_EVENTS:
             if count := counts.get(f"proxy_{event}"):
                 self.proxy_events.labels(event).inc(count)
+                if event in ADVICE:
+                    self.client_advice.add(ADVICE[event])
 
     def count_part(self, part: Session, *, missed: bool, removed_tokens: float) -> None:
         arm = part.arm or Arm.NONE

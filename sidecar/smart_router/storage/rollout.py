@@ -75,6 +75,7 @@ class SidecarStatus(FromSidecar):
     history_lost: int = 0  # session parts that those crashes lost
     history_lost_at: datetime | None = None  # the last time that one did
     proxy_error: str | None = None  # why the proxy is not serving
+    client_advice: list[str] = []  # for each client that the proxy's address changes, what to do
     plugin_protocol: int | None = None  # of the front end that last asked for a menu
 
     @property

@@ -18,6 +18,7 @@ from smart_router_operator.controller.lifecycle import pauses
 from smart_router_operator.controller.state import App, Generation, Pod, Sighting
 
 MAX_ERROR = 300
+_MOST_ADVICE = 5
 _NOT_INJECTED = "created before the install or while the webhook was down; restart it"
 
 
@@ -73,6 +74,9 @@ def conditions(app: App, now: datetime) -> Iterator[Condition]:
     if left := [pod for pod in app.pods if pod.injected and pod.not_proxied]:
         message = f"{len(left)} of {len(app.pods)} pods call a model directly. {left[0].name}: "
         yield true(statuses.NOT_PROXIED, "LeftAlone", message + str(left[0].not_proxied))
+    seen = (app.sightings[pod.uid] for pod in app.pods if pod.uid in app.sightings)
+    if advice := sorted({line[:MAX_ERROR] for each in seen for line in each.status.client_advice}):
+        yield true(statuses.CLIENT_CHANGED, "BehindBaseUrl", " ".join(advice[:_MOST_ADVICE]))
 
 
 def paused(app: App, now: datetime) -> Condition | None:

@@ -253,6 +253,7 @@ class Routes:
             "history_lost": vitals.lost,
             "history_lost_at": datetime.fromtimestamp(vitals.lost_at, UTC) if vitals.lost else None,
             "proxy_error": vitals.proxy_error,
+            "client_advice": sorted(self._metrics.client_advice),
             "plugin_protocol": self._plugin_protocol,
         }
         return status.model_copy(update=facts)
