@@ -89,7 +89,7 @@ def test_the_shifted_mix_opens_as_usual_and_then_needs_other_tools():
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 def test_a_tool_runs_and_documents_itself(function):
-    tables = [table for table in vars(backend).values() if isinstance(table, backend.Table)]
+    tables = backend.TABLES.values()
     backend.claims.add(status="open")
     known = {table.key: row[table.key] for table in tables for row in islice(table, 1)}
     known["city"] = backend.CITIES[0]

@@ -11,28 +11,9 @@ from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
 from .backend import Record, UnknownRecordError
-from .tools import (
-    accounts,
-    catalog,
-    incidents,
-    invoices,
-    loyalty,
-    orders,
-    payments,
-    returns,
-    shipping,
-    stores,
-    subscriptions,
-    tickets,
-    warranty,
-)
+from .tools import tools_of
 
 MODEL = "gemini-3.5-flash"
-
-_SUPPORT_DOMAINS = (
-    orders, shipping, returns, catalog, accounts, warranty, stores, loyalty, tickets, incidents,
-)  # fmt: skip
-_BILLING_DOMAINS = (payments, invoices, subscriptions)
 
 _HANDBOOK = files(__package__).joinpath("handbook.txt").read_text(encoding="utf-8")
 
@@ -55,7 +36,7 @@ def build_agent(model: Gemini) -> LlmAgent:
         description="Handles charges, refunds, cards, invoices, discounts and subscriptions.",
         model=model,
         instruction=f"You handle billing for an outdoor-gear shop.\n\n{_HANDBOOK}",
-        tools=[FunctionTool(tool) for domain in _BILLING_DOMAINS for tool in domain.TOOLS],
+        tools=[FunctionTool(tool) for tool in tools_of("billing")],
         on_tool_error_callback=_report_unknown_record,
     )
     return LlmAgent(
@@ -63,7 +44,7 @@ def build_agent(model: Gemini) -> LlmAgent:
         description="Handles orders, deliveries, returns, products, accounts, repairs and shops.",
         model=model,
         instruction=f"You are the support agent of an outdoor-gear shop.\n\n{_HANDBOOK}",
-        tools=[FunctionTool(tool) for domain in _SUPPORT_DOMAINS for tool in domain.TOOLS],
+        tools=[FunctionTool(tool) for tool in tools_of("support")],
         on_tool_error_callback=_report_unknown_record,
         sub_agents=[billing],
     )

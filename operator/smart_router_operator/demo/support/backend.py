@@ -74,6 +74,7 @@ stores = Table("store_id", "ST")
 subscriptions = Table("subscription_id", "SUB")
 tickets = Table("ticket_id", "T")
 warranties = Table("warranty_id", "W")
+TABLES = {name: table for name, table in globals().items() if isinstance(table, Table)}
 stock: defaultdict[str, int] = defaultdict(lambda: 12)  # by SKU
 
 

@@ -1,1 +1,0 @@
-"""The tools, by domain. They are ordinary functions: nothing here knows of Smart Router."""
