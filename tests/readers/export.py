@@ -3,26 +3,34 @@
     python -m tests.readers.export [NAME...]
 
 Beside the project's own test dependencies it needs these, best in an environment of their own:
-langfuse, openinference-instrumentation-{google-adk,langchain,openai},
-opentelemetry-instrumentation-openai{,-v2}, opentelemetry-util-genai 0.4b0, and the
+langfuse, openinference-instrumentation-{google-adk,langchain,litellm,openai,openai-agents},
+opentelemetry-instrumentation-{langchain,openai,openai-v2}, opentelemetry-util-genai 0.4b0, and the
 opentelemetry-exporter-otlp-proto-http that matches the installed opentelemetry-sdk.
+AI_SDK_6 and AI_SDK_7 name folders with the npm packages that ai_sdk.mjs imports, and CLAUDE_CODE
+names that program.
 The model is scripted. Each exporter runs in its own process, since they patch the same libraries.
 """
 
 import asyncio
 import base64
 import gzip
+import io
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
+import tempfile
 import time
+import uuid
 from pathlib import Path
 
 from tests.readers.shop import CONVERSATIONS, TOOLS, ScriptedModel, adk_traffic
 from tests.support.model_server import LoopbackServer, as_json
 
 FOLDER = Path(__file__).with_name("exported")
+_LOCAL_PATH = re.compile(r"/(tmp|home|root|work|usr|opt|Users)/[\w./@-]*")
 
 
 class Receiver(LoopbackServer):
@@ -33,11 +41,22 @@ class Receiver(LoopbackServer):
         self.bodies = []
         handler = self._server.RequestHandlerClass
         handler.do_PATCH = handler.respond
+        handler.do_POST = _with_chunks_joined
 
     def answer(self, method, path, raw):
         if method != "GET":
             self.bodies.append(gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw)
         return as_json({})
+
+
+def _with_chunks_joined(handler):
+    """Node sends a body in chunks."""
+    if handler.headers.get("transfer-encoding") == "chunked":
+        body = b""
+        while size := int(handler.rfile.readline(), 16):
+            body += handler.rfile.read(size + 2)[:size]
+        handler.rfile, handler.headers["content-length"] = io.BytesIO(body), str(len(body))
+    handler.respond()
 
 
 def _tracing(receiver):
@@ -175,6 +194,116 @@ def otlp_langgraph_langfuse(model, receiver):
     return _otlp(receiver, trace.get_tracer_provider())
 
 
+def otlp_langgraph_twice(model, receiver):
+    """Two instrumentors, whose spans for one call are not in one trace."""
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+
+    OpenAIInstrumentor().instrument()
+    return otlp_langgraph_openinference(model, receiver)
+
+
+def otlp_langgraph_two_vendors(model, receiver):
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+    from opentelemetry.instrumentation.langchain import LangchainInstrumentor
+
+    provider = _tracing(receiver)
+    LangchainInstrumentor().instrument()
+    OpenAIInstrumentor().instrument()
+    _langgraph(model)
+    return _otlp(receiver, provider)
+
+
+def _openai_agents(model):
+    import agents
+    from openai import AsyncOpenAI
+
+    client = AsyncOpenAI(base_url=model.url, api_key="fake")
+    agent = agents.Agent(
+        name="shop",
+        instructions="Be brief.",
+        model=agents.OpenAIResponsesModel("gpt-4o", client),
+        tools=list(map(agents.function_tool, TOOLS)),
+    )
+    for session, texts in CONVERSATIONS.items():
+        memory, config = agents.SQLiteSession(session), agents.RunConfig(group_id=session)
+        for text in texts:
+            agents.Runner.run_sync(agent, text, session=memory, run_config=config)
+
+
+def otlp_openai_agents(model, receiver):
+    from agents import set_trace_processors
+    from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+
+    provider = _tracing(receiver)
+    set_trace_processors([])  # its own would post to OpenAI
+    OpenAIAgentsInstrumentor().instrument()
+    _openai_agents(model)
+    return _otlp(receiver, provider)
+
+
+def _ai_sdk(model, receiver, folder):
+    from langchain_core.utils.function_calling import convert_to_openai_function
+
+    shop = {"modelUrl": model.url, "tracesUrl": f"{receiver.url}/v1/traces"}
+    shop |= {"conversations": CONVERSATIONS, "functions": [*map(convert_to_openai_function, TOOLS)]}
+    subprocess.run(
+        ["node", "--input-type=module"],
+        input=Path(__file__).with_name("ai_sdk.mjs").read_bytes(),
+        env={"PATH": os.environ["PATH"], "SHOP": json.dumps(shop)},
+        cwd=folder,
+        check=True,
+    )
+    return list(map(json.loads, receiver.bodies))
+
+
+def otlp_ai_sdk_6(model, receiver):
+    return _ai_sdk(model, receiver, os.environ["AI_SDK_6"])
+
+
+def otlp_ai_sdk_7(model, receiver):
+    return _ai_sdk(model, receiver, os.environ["AI_SDK_7"])
+
+
+def otlp_claude_code(model, receiver):
+    server = {"command": sys.executable, "args": ["-m", "tests.readers.shop"]}
+    server["env"] = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    command = [
+        *(os.environ["CLAUDE_CODE"], "--model", "claude-sonnet-4-5", "--tools", ""),
+        *("--system-prompt", "Be brief.", "--allowedTools", "mcp__shop", "--strict-mcp-config"),
+        *("--mcp-config", json.dumps({"mcpServers": {"shop": server}}), "--print"),
+    ]
+    switches = (
+        *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_ENABLE_TELEMETRY"),
+        *("CLAUDE_CODE_ENHANCED_TELEMETRY_BETA", "OTEL_LOG_USER_PROMPTS", "OTEL_LOG_TOOL_DETAILS"),
+    )
+    settings = dict.fromkeys(switches, "1") | {
+        "ANTHROPIC_API_KEY": "fake",
+        "ANTHROPIC_BASE_URL": model.url,
+        "OTEL_TRACES_EXPORTER": "otlp",
+        "OTEL_LOGS_EXPORTER": "otlp",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url,
+    }
+    with tempfile.TemporaryDirectory() as home:
+        for texts in CONVERSATIONS.values():
+            session = str(uuid.uuid4())
+            for turn, text in enumerate(texts):
+                words = [*command, "--resume" if turn else "--session-id", session]
+                env = settings | {"HOME": home}
+                subprocess.run(words, input=text.encode(), env=env, cwd=home, check=True)
+    return list(map(json.loads, receiver.bodies))
+
+
+def otlp_litellm(model, receiver):
+    import litellm
+
+    provider = _tracing(receiver)
+    litellm.callbacks = ["otel"]
+    _chat_loop(lambda **call: litellm.completion(**call, api_base=model.url, api_key="fake"))
+    time.sleep(2)  # it logs from a thread
+    return _otlp(receiver, provider)
+
+
 def otlp_pydantic_ai(model, receiver):
     from pydantic_ai import Agent
     from pydantic_ai.models.openai import OpenAIChatModel
@@ -221,6 +350,8 @@ EXPORTERS = {
         *(otlp_adk, otlp_adk_genai, otlp_adk_legacy, otlp_adk_openinference, otlp_openai_genai),
         *(otlp_openai_openinference, otlp_openai_openllmetry, otlp_langgraph_openinference),
         *(otlp_langgraph_langfuse, otlp_pydantic_ai, langsmith, litellm),
+        *(otlp_langgraph_twice, otlp_langgraph_two_vendors, otlp_openai_agents, otlp_litellm),
+        *(otlp_ai_sdk_6, otlp_ai_sdk_7, otlp_claude_code),
     )
 }
 
@@ -234,6 +365,7 @@ def main(names):
     with ScriptedModel() as model, Receiver() as receiver:
         records = EXPORTERS[names[0]](model, receiver)
     text = "".join(json.dumps(record, default=str) + "\n" for record in records)
+    text = _LOCAL_PATH.sub("/path", text).replace(f'"{socket.gethostname()}"', '"host"')
     (FOLDER / f"{names[0]}.jsonl.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
 

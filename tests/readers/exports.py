@@ -70,6 +70,37 @@ def as_langfuse(spans):
     return list(traces.values())
 
 
+def through_langfuse(spans, inputs, outputs):
+    """As its server keeps a framework's spans: some attributes become the input and the output."""
+
+    def taken(attributes, keys):
+        return next(filter(None, [attributes.pop(key, None) for key in keys]), None)
+
+    traces = {}
+    for span in spans:
+        sent = {key: v if isinstance(v, str) else json.dumps(v) for key, v in plain(span).items()}
+        if "ai.prompt.tools" in sent:
+            listed = json.loads(sent["ai.prompt.tools"])["values"]
+            sent["ai.prompt.tools"] = json.dumps([each["stringValue"] for each in listed])
+        is_tool = sent.keys() & {"gen_ai.tool.name", "ai.toolCall.name"}
+        start = int(span["startTimeUnixNano"]) // 1000
+        new = {"id": span["traceId"], "timestamp": start, "observations": []}
+        traces.setdefault(span["traceId"], new)["observations"].append(
+            {
+                "id": span["spanId"],
+                "traceId": span["traceId"],
+                "parentObservationId": span.get("parentSpanId"),
+                "type": "TOOL" if is_tool else "GENERATION",
+                "name": span["name"],
+                "startTime": start,
+                "input": taken(sent, inputs),
+                "output": taken(sent, outputs),
+                "metadata": json.dumps({"attributes": sent}),
+            }
+        )
+    return list(traces.values())
+
+
 def told(sessions):
     return [[(t.user, [call.name for call in t.calls]) for t in each.turns] for each in sessions]
 

@@ -12,6 +12,7 @@ CALLS = {
 }
 TOLD = [[(text, [CALLS[text][0]]) for text in texts] for texts in CONVERSATIONS.values()]
 PROMPT, CACHED, OUTPUT, THOUGHTS = 2000, 1024, 20, 5
+_ECHOED = ("instructions", "tools")  # by the Responses API
 
 
 def get_order(order_id: str) -> str:
@@ -33,18 +34,68 @@ TOOLS = [get_order, cancel_order, get_weather]
 
 
 class ScriptedModel(LoopbackServer):
-    """Speaks Gemini's API and Chat Completions. It calls one tool for each message."""
+    """Speaks the four model APIs. It calls one tool for each message."""
 
     def __init__(self):
         super().__init__()
         self._answered = 0
 
     def answer(self, method, path, raw):
+        if method != "POST" or "count_tokens" in path:
+            return as_json({}, 404)
         body = json.loads(raw)
         self._answered += 1
-        last = json.dumps((body.get("contents") or body["messages"])[-1])
+        entries = body.get("contents") or body.get("input") or body["messages"]
+        last = json.dumps([each for each in entries if each.get("role") != "system"][-1])
         call = next((call for text, call in CALLS.items() if text in last), None)
+        if "/messages" in path:
+            return 200, "text/event-stream", self._claudes_stream(call)
+        if "input" in body:
+            return as_json(self._responses(call) | {key: body[key] for key in _ECHOED})
         return as_json(self._gemini(call) if "contents" in body else self._chat(call))
+
+    def _claudes_stream(self, call):
+        """For Claude Code, which has the tools from an MCP server."""
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
+        if call:
+            block = {"type": "tool_use", "id": f"toolu_{self._answered}", "input": {}}
+            block["name"] = f"mcp__shop__{call[0]}"
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
+        usage = {"input_tokens": PROMPT + self._answered - CACHED, "output_tokens": OUTPUT}
+        usage["cache_read_input_tokens"] = CACHED
+        message = {"id": f"msg_{self._answered}", "type": "message", "role": "assistant"}
+        message |= {"model": "claude-sonnet-4-5", "content": [], "usage": usage}
+        ending = {"stop_reason": "tool_use" if call else "end_turn"}
+        events = {
+            "message_start": {"message": message},
+            "content_block_start": {"index": 0, "content_block": block},
+            "content_block_delta": {"index": 0, "delta": delta},
+            "content_block_stop": {"index": 0},
+            "message_delta": {"delta": ending, "usage": usage},
+            "message_stop": {},
+        }
+        data = {kind: json.dumps({"type": kind} | event) for kind, event in events.items()}
+        return "".join(f"event: {kind}\ndata: {text}\n\n" for kind, text in data.items()).encode()
+
+    def _responses(self, call):
+        text = {"type": "output_text", "text": "Done.", "annotations": []}
+        item = {"type": "message", "role": "assistant", "content": [text]}
+        if call:
+            item = {"type": "function_call", "call_id": f"call_{self._answered}", "name": call[0]}
+            item["arguments"] = json.dumps(call[1])
+        return {
+            "id": f"resp_{self._answered}",
+            "object": "response",
+            "model": "gpt-4o-2024-08-06",
+            "output": [item | {"id": f"item_{self._answered}", "status": "completed"}],
+            "usage": {
+                "input_tokens": PROMPT + self._answered,
+                "input_tokens_details": {"cached_tokens": CACHED, "cache_write_tokens": 0},
+                "output_tokens": OUTPUT + THOUGHTS,
+                "output_tokens_details": {"reasoning_tokens": THOUGHTS},
+                "total_tokens": PROMPT + self._answered + OUTPUT + THOUGHTS,
+            },
+        }
 
     def _gemini(self, call):
         part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": "Done."}
@@ -104,3 +155,17 @@ async def adk_traffic(model, service=None, app="shop"):
                 pass
         sessions.append(await service.get_session(app_name=app, **who))
     return sessions
+
+
+def serve_tools():
+    """As an MCP server on standard input."""
+    import mcp.server
+
+    server = (getattr(mcp.server, "MCPServer", None) or mcp.server.FastMCP)("shop")
+    for tool in TOOLS:
+        server.add_tool(tool)
+    server.run()
+
+
+if __name__ == "__main__":
+    serve_tools()

@@ -20,6 +20,7 @@ from tests.readers.exports import (
     counted,
     exported,
     spans_of,
+    through_langfuse,
     told,
 )
 from tests.readers.shop import CACHED, OUTPUT, PROMPT, THOUGHTS, TOLD
@@ -28,7 +29,8 @@ COUNTS = [(PROMPT + call, CACHED, OUTPUT, THOUGHTS) for call in range(1, 7)]
 WHOLE_LOGS = [
     *("otlp-adk-genai", "otlp-adk-legacy", "otlp-adk-openinference", "otlp-pydantic-ai"),
     *("otlp-openai-openinference", "otlp-openai-openllmetry", "otlp-langgraph-openinference"),
-    *("otlp-langgraph-langfuse", "langsmith", "litellm"),
+    *("otlp-langgraph-langfuse", "langsmith", "litellm", "otlp-litellm", "otlp-openai-agents"),
+    *("otlp-langgraph-twice", "otlp-langgraph-two-vendors", "otlp-ai-sdk-6"),
 ]
 
 
@@ -49,6 +51,57 @@ def test_every_exporter_gives_the_same_history_and_catalogue(name):
     assert list(tools) == ["cancel_order", "get_order", "get_weather"]
     assert tools["get_order"].description == "Looks up an order."
     assert tools["get_order"].parameters["required"] == ["order_id"]
+
+
+def test_the_ai_sdks_newer_spans_count_thoughts_as_output():
+    sessions = read_history([FOLDER / "otlp-ai-sdk-7.jsonl.gz"])
+    assert told(sessions) == TOLD
+    assert counted(sessions) == [(prompt, CACHED, OUTPUT + THOUGHTS, 0) for prompt, *_ in COUNTS]
+
+
+def test_claude_codes_tools_have_the_names_that_the_model_knows():
+    path = FOLDER / "otlp-claude-code.jsonl.gz"
+    sessions = read_history([path])
+    named = [[(text, [f"mcp__shop__{name}"]) for text, [name] in turns] for turns in TOLD]
+    assert told(sessions) == named
+    assert counted(sessions) == [(prompt, CACHED, OUTPUT, 0) for prompt, *_ in COUNTS]
+    assert {tool.name for tool in read_catalog(path)} == sessions[0].needed | sessions[1].needed
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "outputs"),
+    [
+        (
+            "otlp-pydantic-ai",
+            ("pydantic_ai.all_messages", "gen_ai.input.messages", "gen_ai.tool.definitions"),
+            ("final_result", "gen_ai.output.messages"),
+        ),
+        (
+            "otlp-ai-sdk-6",
+            ("ai.prompt.messages", "ai.prompt", "ai.toolCall.args"),
+            ("ai.response.text", "ai.toolCall.result", "ai.response.toolCalls"),
+        ),
+    ],
+)
+def test_a_frameworks_spans_are_read_from_langfuse_too(saved, name, inputs, outputs):
+    path = saved(*through_langfuse(spans_of(name), inputs, outputs))
+    assert_whole(path)
+    assert len(read_catalog(path)) == 3
+
+
+def test_an_ai_sdk_tool_is_named_by_its_span_if_the_reply_is_missing(saved):
+    traces = through_langfuse(spans_of("otlp-ai-sdk-6"), ["ai.prompt.messages"], [])
+    for observation in (each for trace in traces for each in trace["observations"]):
+        observation["metadata"] = observation["metadata"].replace("ai.response.toolCalls", "lost")
+        if "tool-result" in (observation["input"] or ""):
+            observation["input"] = None
+    assert told(read_history([saved(*traces)])) == TOLD
+
+
+def test_alike_calls_of_one_instrumentor_or_of_two_models_are_not_twins(saved):
+    calls = [chat("chat", "", 0, "Hi", trace=trace) for trace in "tu"]
+    calls += [chat(name, "", 9, "Hi", trace=name, **{"llm.model_name": name}) for name in "ab"]
+    assert len(read_history([saved(as_otlp(calls))])) == 4
 
 
 def test_a_tracer_that_logs_no_tools_still_gives_a_history():
@@ -195,7 +248,7 @@ def test_a_tool_that_waited_for_a_confirmation_is_one_call_in_one_turn(saved):
 def test_numbered_attributes_stand_in_for_json_that_was_cut_short(saved, caplog):
     cut = {"gen_ai.input.messages": '[{"role": "user", "parts": [{"con'}
     numbered = {"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "Do it"}
-    spans = [chat("a", "", 0, "", **cut | numbered), chat("b", "", 1, "", trace="u", **cut)]
+    spans = [chat("a", "", 0, "", **cut | numbered), chat("a", "", 1, "", trace="u", **cut)]
     assert [each.opening for each in read_history([saved(as_otlp(spans))])] == ["Do it", ""]
     assert "The messages of 1 model calls are cut short" in caplog.text
 

@@ -182,7 +182,7 @@ def _from_list(entries: list[Any]) -> LoggedResponse:
         return read_response(assembled(api, entries))
     if first.get("type") in ("text", "thinking", "tool_use"):  # one message's blocks
         return LoggedResponse(_said({"content": entries}))
-    if "function" in first:
+    if first.keys() & {"function", "toolName"}:
         return LoggedResponse(_said({"tool_calls": entries}))
     responses = list(map(read_response, entries))
     usage = next((each.usage for each in responses if each.usage), None)

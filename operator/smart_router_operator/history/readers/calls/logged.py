@@ -27,7 +27,7 @@ from smart_router_operator.history.readers.tools.declarations import LoggedTools
 
 # Each `Usage` would otherwise have a set of these of its own, which outweighs its counts.
 _USAGE_FIELDS = set(Usage.model_fields)
-_REDACTED = ("redacted-by-litellm", "__REDACTED__", "[REDACTED]")
+_REDACTED = ("redacted-by-litellm", "__REDACTED__", "[REDACTED]", "<REDACTED>")
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +40,11 @@ class Said:
     depth: int
     has_called: bool  # here or before
     tokens: int
+
+    @property
+    def is_answer(self) -> bool:
+        """The model's last words in a turn."""
+        return self.user is None and not self.calls
 
     def backwards(self) -> Iterator["Said"]:
         said: Said | None = self
@@ -76,6 +81,7 @@ class LoggedCall:
     reply_id: str = ""
     continues: str = ""  # an earlier call's `reply_id`
     from_adk: bool = False
+    span: str = ""  # its name, which differs between the instrumentors that saw one call
     whole: bytes | None = None  # the request and its reply, where they are wanted
 
     @property

@@ -84,9 +84,11 @@ def as_written(value: Any) -> str:
     """A result or a call's arguments as the model reads them. Pictures and files are left out."""
     if value is None or isinstance(value, str):
         return value or ""
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the AI SDK's wrapping
+        return as_written(value["value"])
     if isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value):
         blocks = (block for block in value if block["type"] not in _MEDIA)
-        return "\n".join(as_written(block.get("text", block)) for block in blocks)
+        return "\n".join(as_written(field(block, "text", "content") or block) for block in blocks)
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 

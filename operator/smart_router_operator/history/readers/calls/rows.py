@@ -120,7 +120,7 @@ def call_of_row(row: Json, body: Json, maker: CallMaker) -> LoggedCall | None:
         response.messages += read_response({"tool_calls": beside}).messages
     call = maker.make(request, response)
     # Counts beside a finished conversation are its total, which cannot be priced as one call.
-    finished = bool(call.asked and call.asked.user is None and not call.asked.calls)
+    finished = bool(call.asked and call.asked.is_answer)
     call.billed = bool(logged or response.failed or _is_litellms(row) or call.usage) and not (
         finished and not logged
     )

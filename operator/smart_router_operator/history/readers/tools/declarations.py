@@ -70,6 +70,8 @@ def declarations_in(value: Any, depth: int = 0) -> Iterator[Json]:
         yield from declarations_in(inner, depth + 1)
     elif isinstance(inner := field(value, "function", "tool_spec"), dict):
         yield inner
+    elif server := first_text(value, "anthropic_mcp_server_name"):  # Claude Code's traces
+        yield value | {"name": f"mcp__{server}__{value.get('name')}"}
     elif not _is_built_in(value):
         yield value
 
@@ -93,7 +95,7 @@ class ToolList:
     declarations: tuple[Json, ...]
     names: frozenset[str]
     ours: frozenset[str]  # these are left out of the declarations and the names
-    tokens: int
+    tokens: int  # 0 if the log has only their names
     deferred: frozenset[str]
     has_search: bool  # the provider's tool search, or a client's
 
@@ -124,7 +126,7 @@ class LoggedTools:
                 declarations=own,
                 names=self._names_of(own),
                 ours=ours,
-                tokens=round(sum(tokens for _, tokens in sized)),
+                tokens=round(sum(size for _, size in sized)) if any(map(_detail, own)) else 0,
                 deferred=self._names_of(each for each in own if each.get("defer_loading")),
                 has_search=bool(_SEARCH.search(text)),
             )

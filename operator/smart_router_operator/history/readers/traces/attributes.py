@@ -1,4 +1,4 @@
-"""What a span says, by the GenAI conventions or by ADK, OpenInference, OpenLLMetry or Langfuse.
+"""What a span says, by the GenAI conventions or by those of a framework or a tracer.
 
 A span often says the same thing in several of these, and any of them may be cut short. So each
 fact has a list of places, and the first that can be read wins.
@@ -25,6 +25,7 @@ from smart_router_operator.history.readers.fields import (
     first_text,
     is_dump,
     object_in,
+    written_value,
 )
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.traces.spans import LoggedSpan
@@ -33,12 +34,12 @@ SpanKind = Literal["model", "tool", "agent", "other"]
 
 _KIND_KEYS = (
     *("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind"),
-    *("llm.request.type", "langfuse.observation.type"),
+    *("llm.request.type", "ai.operationId", "langfuse.observation.type"),
 )
 _KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "completion"), "model"),
     **dict.fromkeys(("llm", "generation", "call_llm", "responses"), "model"),
-    **dict.fromkeys(("execute_tool", "tool"), "tool"),
+    **dict.fromkeys(("execute_tool", "tool", "ai.toolcall"), "tool"),
     **dict.fromkeys(("invoke_agent", "agent_run", "agent"), "agent"),
     **dict.fromkeys(("embeddings", "embedding"), "other"),
 }
@@ -47,20 +48,28 @@ _SESSION_KEYS = (
     *("gcp.vertex.agent.session_id", "session.id", "langfuse.session.id"),
     *("gen_ai.conversation.id", "traceloop.association.properties.session_id"),
     *("langfuse.observation.metadata.thread_id", "langsmith.metadata.thread_id"),
+    *("traceloop.association.properties.thread_id", "ai.telemetry.metadata.sessionId"),
 )
 _USER_KEYS = (
-    "user.id",
-    "langfuse.user.id",
-    "enduser.id",
-    "traceloop.association.properties.user_id",
+    *("user.id", "langfuse.user.id", "enduser.id"),
+    *("traceloop.association.properties.user_id", "ai.telemetry.metadata.userId"),
+)
+_NAME_KEYS = (
+    *("tool_name", "gen_ai.tool.name", "tool.name"),
+    *("ai.toolCall.name", "traceloop.entity.name"),
+)
+_ARGUMENT_KEYS = (
+    *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args"),
+    *("langfuse.observation.input", "input.value", "traceloop.entity.input"),
 )
 _INPUT_KEYS = (
     *("gcp.vertex.agent.llm_request", "gen_ai.input.messages", "langfuse.observation.input"),
     *("input.value", "gen_ai.prompt", "traceloop.entity.input"),
+    *("ai.prompt.messages", "ai.prompt", "user_prompt"),
 )
 _OUTPUT_KEYS = (
     *("gcp.vertex.agent.llm_response", "gen_ai.output.messages", "langfuse.observation.output"),
-    *("output.value", "gen_ai.completion"),
+    *("output.value", "gen_ai.completion", "ai.response.toolCalls", "ai.response.text"),
 )
 _MODEL_KEYS = ("gen_ai.response.model", "llm.model_name", "langfuse.observation.model.name")
 _COUNT_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "ai.usage.")
@@ -83,7 +92,7 @@ def kind_of(span: LoggedSpan) -> SpanKind:
 def name_of(span: LoggedSpan) -> str:
     """Of the tool or the agent that the span is."""
     named = _NAMED.fullmatch(span.name)
-    stated = first_text(span.attributes, "gen_ai.tool.name", "tool.name", "traceloop.entity.name")
+    stated = first_text(span.attributes, *_NAME_KEYS)
     return stated or (named and named[2]) or span.name
 
 
@@ -119,8 +128,7 @@ def call_id_of(span: LoggedSpan) -> str:
 
 
 def arguments_of(span: LoggedSpan) -> Json:
-    keys = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", *_INPUT_KEYS[2:])
-    return next(filter(None, (object_in(span.attributes.get(key)) for key in keys)), {})
+    return next(filter(None, (object_in(span.attributes.get(key)) for key in _ARGUMENT_KEYS)), {})
 
 
 def request_of(span: LoggedSpan, notes: Notes) -> LoggedRequest:
@@ -142,11 +150,17 @@ def request_of(span: LoggedSpan, notes: Notes) -> LoggedRequest:
     asked = first_text(attributes, "gen_ai.request.model") or request.model
     request.model = asked or first_text(attributes, *_MODEL_KEYS)
     request.tools = request.tools or tools_of(span)
-    stated = decoded(attributes.get("gen_ai.system_instructions"))
-    parts = (first_text(part, "content", "text") for part in objects(stated))
-    stated = stated if isinstance(stated, str) else "\n".join(parts)
-    request.instruction = request.instruction or stated
+    request.instruction = request.instruction or _instruction(attributes)
     return request
+
+
+def _instruction(attributes: Json) -> str:
+    """Where it stands apart from the messages."""
+    if parts := objects(decoded(attributes.get("gen_ai.system_instructions"))):
+        return "\n".join(first_text(part, "content", "text") for part in parts)
+    if attributes.get("llm.input_messages.0.message.role") == "system":
+        return first_text(attributes, "llm.input_messages.0.message.content")
+    return first_text(attributes, "gen_ai.system_instructions")
 
 
 def _tool_lists(attributes: Json) -> Iterator[Any]:
@@ -156,6 +170,11 @@ def _tool_lists(attributes: Json) -> Iterator[Any]:
     ]
     yield _numbered(attributes, "llm.request.functions.")
     yield attributes.get("gen_ai.tool.definitions")
+    yield attributes.get("ai.prompt.tools")
+    of_pydantic_ai = object_in(attributes.get("model_request_parameters"))
+    yield objects(of_pydantic_ai.get("function_tools")) + objects(
+        of_pydantic_ai.get("output_tools")
+    )
     for key in ("llm.invocation_parameters", "langfuse.observation.model.parameters", "metadata"):
         parameters = object_in(attributes.get(key))
         yield parameters.get("tools") or parameters.get("functions")
@@ -174,8 +193,9 @@ def response_of(span: LoggedSpan, notes: Notes) -> LoggedResponse:
     for value in _places(attributes, _OUTPUT_KEYS, lists, said):
         logged = True
         with suppress(*MALFORMED):
-            response = read_response(value)
-        if response.messages:
+            read = read_response(value)
+            response = read if read.messages or not response.messages else response
+        if any(message.text or message.calls for message in response.messages):
             break
     if logged and not (response.messages or response.failed or span.failed):
         notes.add("The replies of {} model calls are cut short, or have a shape that is not read.")
@@ -196,6 +216,7 @@ def _counts(attributes: Json) -> Iterator[Usage | None]:
         keys = (key for key in attributes if key.startswith(prefix))
         yield usage_from({key.removeprefix(prefix): attributes[key] for key in keys})
     yield usage_from(object_in(attributes.get("langfuse.observation.usage_details")), apart=True)
+    yield usage_from(object_in(written_value(attributes.get("metadata.usage_object"))))  # LiteLLM's
 
 
 def _with_events(span: LoggedSpan) -> Json:

@@ -36,7 +36,8 @@ def otel_spans(record: Json) -> Iterator[LoggedSpan] | None:
     if has_list(record, "resource_spans", "batches"):
         return map(_otlp_span, _below(record, ("resource_spans", "batches"), "spans"))
     if has_list(record, "resource_logs"):
-        return map(_otlp_log, _below(record, ("resource_logs",), "log_records"))
+        logs = map(_otlp_log, _below(record, ("resource_logs",), "log_records"))
+        return (log for log in logs if log.trace)  # a program logs much else
     if "spanID" in record:
         return iter([_jaeger_span(record)])
     if "spanId" in record and "traceId" in record:

@@ -8,7 +8,6 @@ call belongs to, and which nested spans describe one and the same call.
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
@@ -30,9 +29,10 @@ from smart_router_operator.history.readers.scores import LoggedScore, Scores
 from smart_router_operator.history.readers.times import parse_time
 from smart_router_operator.history.readers.traces import attributes
 from smart_router_operator.history.readers.traces.spans import LoggedSpan
+from smart_router_operator.history.readers.traces.twins import without_twins
 
-# LangGraph calls its model's step "agent", and ADK has a span for parallel calls together.
-_NOT_NAMES = ("agent", "(merged)", "(merged tools)")
+# These name a kind of step: LangGraph's model call, Claude Code's turn, ADK's parallel calls.
+_NOT_NAMES = ("agent", "claude_code.interaction", "(merged)", "(merged tools)")
 
 
 @dataclass(slots=True, eq=False)
@@ -79,7 +79,7 @@ class Traces:
             call.time, call.session = parse_time(span.time), sys.intern(session)
             call.agent = sys.intern(agent or (name if kind == "agent" else ""))
             call.continues = call.continues or attributes.continued_by(span)
-            call.from_adk = attributes.is_from_adk(span)
+            call.from_adk, call.span = attributes.is_from_adk(span), sys.intern(span.name)
             trace.nodes[hash(span.id)] = _Node(kind, name, call)
         self._add_events(span)
 
@@ -128,14 +128,16 @@ class Traces:
                 "set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental."
             )
 
-    def calls(self) -> Iterator[LoggedCall]:
+    def calls(self) -> list[LoggedCall]:
         """It lets go of each trace as it finishes with it."""
+        calls = []
         for name in list(self._traces):
             trace = self._traces.pop(name)
             for call in _calls_of(trace, self._notes):
                 call.group, call.owner = name, trace.owner
                 call.session = call.session or trace.session
-                yield call
+                calls.append(call)
+        return without_twins(calls)
 
 
 def _calls_of(trace: _Trace, notes: Notes) -> list[LoggedCall]:
@@ -155,7 +157,8 @@ def _calls_of(trace: _Trace, notes: Notes) -> list[LoggedCall]:
         # A tool that ran before any model call was waiting for a confirmation, and is counted.
         calls = list(dropwhile(lambda call: not call.billed, calls))
     elif trace.root and calls:
-        calls[0].asked, calls[0].results = trace.root.asked, trace.root.results
+        first = next((call for call in calls if call.tools), calls[0])
+        first.asked, first.results = trace.root.asked, trace.root.results
     elif trace.root:
         notes.add(
             "{} traces have no model call, so they were read from their input and output alone. "
@@ -184,7 +187,7 @@ def _ancestors(span: int, parents: dict[int, int], nodes: dict[int, _Node]) -> l
 
 
 def _model_calls(above: dict[_Node, list[_Node]], notes: Notes) -> list[_Node]:
-    """A framework and its client library each have a span for a call. The innermost counts."""
+    """A framework's span for a call may hold its client library's. The innermost counts."""
     wrappers = {node: _wrappers(above[node]) for node in above if node.kind == "model"}
     wrapping = {outer for outers in wrappers.values() for outer in outers}
     innermost = [node for node in wrappers if node not in wrapping]
@@ -208,11 +211,12 @@ def _is_a_tools_own(node: _Node, ancestors: list[_Node]) -> bool:
 
 
 def _fill(inner: LoggedCall, outer: LoggedCall, is_same: bool) -> None:
-    """The outer span has the conversation as the agent saw it, so its messages win."""
-    if outer.asked:
+    """The outer span has the request as the agent saw it, unless it spans a whole run."""
+    is_fuller = is_same and outer.depth >= inner.depth
+    if outer.asked and not outer.asked.is_answer and (is_fuller or not inner.asked):
         inner.asked, inner.results = outer.asked, outer.results
     inner.tools = outer.tools or inner.tools
-    inner.instruction = outer.instruction or inner.instruction
+    inner.instruction = inner.instruction or outer.instruction
     inner.from_adk = inner.from_adk or outer.from_adk
     if is_same:
         inner.answered = outer.answered or inner.answered
