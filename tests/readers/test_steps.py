@@ -101,7 +101,9 @@ def test_adks_stores_show_the_steps(logged, saved):
 
 
 def test_a_log_without_results_takes_their_size_from_the_token_counts(logged, place):
-    turn = read_history([place(logged.rows)])[0].turns[0]
+    session = read_history([place(logged.rows)])[0]
+    assert session.instruction.tokens > 20
+    turn = session.turns[0]
     first, second = turn.usage
     assert turn.steps[1].added == second.prompt - first.prompt - first.output > 0
     assert [step.calls for step in turn.steps] == [1, 0]

@@ -68,6 +68,7 @@ class LoggedEvent:
     stamp: Json | None = None  # the plugin's decision
     cache: Json | None = None  # ADK's `cache_metadata`
     tokens: int | None = None  # an estimate for a message, a result or a reply that the log shows
+    prompt: Json | None = None  # the session's fields that a request shows
 
 
 @dataclass(slots=True)
@@ -288,13 +289,17 @@ def sessions_of(
     sessions = []
     for life in _lives(list(events)):
         conversation, resuming = _Conversation(own_tools), False
+        prompts: dict[str, Json] = {}
         for event in life:
+            if event.prompt:  # the first request that shows a field settles it
+                prompts[event.agent] = event.prompt | prompts.get(event.agent, {})
             # A tool that waited for a confirmation starts again, with no model call before.
             resuming = event.kind == "resumption" or (resuming and event.kind in ("call", "start"))
             if not resuming or event.kind == "start":
                 conversation.add(event)
         conversation.close(logged_until)
-        sessions += [_session(who, *each) for each in conversation.drafts.items()]
+        for agent, draft in conversation.drafts.items():
+            sessions.append(_session(who | prompts.get(agent, {}), agent, draft))
     return sessions
 
 

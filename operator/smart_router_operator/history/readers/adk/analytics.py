@@ -1,7 +1,7 @@
 """The log of ADK's BigQuery analytics plugin.
 
-A *step* is the little that history needs of a row. `bigquery.py` has BigQuery make the steps and
-gather them by session; `Export` does the same to the rows of an exported file.
+An *entry* is the little that history needs of a row. `bigquery.py` has BigQuery make the entries
+and gather them by session; `Export` does the same to the rows of an exported file.
 """
 
 import json
@@ -9,10 +9,12 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from smart_router.errors import InputError
 from smart_router.protocol import Session
+from smart_router.session.instruction import read_instruction
 from smart_router.session.key import owner_of
 from smart_router.session.usage import usage_of
 from smart_router_operator.history.readers.adk.sessions import stamp_in
@@ -24,6 +26,7 @@ from smart_router_operator.history.readers.fields import (
     as_objects,
     as_text,
     at,
+    first_text,
     object_in,
 )
 from smart_router_operator.history.readers.times import parse_time
@@ -40,7 +43,7 @@ _KINDS: dict[str, EventKind] = {
     "AGENT_ERROR": "failure",
     "INVOCATION_ERROR": "failure",
 }
-STEP_TYPES = (MESSAGE, REPLY, CALL, OUTCOME, *_KINDS)
+ENTRY_TYPES = (MESSAGE, REPLY, CALL, OUTCOME, *_KINDS)
 _ORDER = {"message": -3, "start": -2, "request": -1, "end": 1}
 
 OFFLOADED = "... [OFFLOADED]"
@@ -49,7 +52,7 @@ _TRUNCATED = "...[TRUNCATED]"
 
 @dataclass
 class Trail:
-    """One session's steps."""
+    """One session's entries."""
 
     session: str
     user: str
@@ -57,15 +60,15 @@ class Trail:
     events: list[LoggedEvent] = field(default_factory=list)
     outcomes: list[Session] = field(default_factory=list)
 
-    def add(self, step: Json) -> None:
-        if not (time := parse_time(step["time"])):
+    def add(self, entry: Json) -> None:
+        if not (time := parse_time(entry["time"])):
             raise InputError("the row has no timestamp")
-        if step["type"] != OUTCOME:
-            self.events.append(_event_of(step, time))
-        elif step["score"] is None:
+        if entry["type"] != OUTCOME:
+            self.events.append(_event_of(entry, time))
+        elif entry["score"] is None:
             raise InputError('an OUTCOME row needs the content {"score": NUMBER}')
         else:
-            owner, score = owner_of(self.user), step["score"]
+            owner, score = owner_of(self.user), entry["score"]
             self.outcomes.append(
                 Session(id=self.session, turns=[], owner=owner, time=time, outcome=score)
             )
@@ -75,23 +78,29 @@ def is_row(record: Any) -> bool:
     return isinstance(record, dict) and "event_type" in record and "timestamp" in record
 
 
-def _event_of(step: Json, time: datetime) -> LoggedEvent:
-    kind, agent = step["type"], sys.intern(as_text(step["agent"], "agent"))
+def _event_of(entry: Json, time: datetime) -> LoggedEvent:
+    kind, agent = entry["type"], sys.intern(as_text(entry["agent"], "agent"))
     if kind == MESSAGE:
         # An offloaded text is missing from the summary, and its part keeps the first words.
-        words = as_text(step["summary"] or step["offloaded"], "text_summary")
+        words = as_text(entry["summary"] or entry["offloaded"], "text_summary")
         if words.startswith("Function response: "):  # a confirmation, which continues the turn
             return LoggedEvent("resumption", time)
         words = words.removesuffix(OFFLOADED).removesuffix(_TRUNCATED)
         return LoggedEvent("message", time, text=words[:MAX_TEXT_CHARS].replace(" | ", "\n"))
     if kind == CALL:
-        tool = as_text(step["tool"], "tool")
-        return LoggedEvent("call", time, agent, tool, object_in(step["args"]))
+        tool = as_text(entry["tool"], "tool")
+        return LoggedEvent("call", time, agent, tool, object_in(entry["args"]))
     if kind in _KINDS:
-        return LoggedEvent(_KINDS[kind], time, agent)
-    usage = usage_of(object_in(step["usage"]), step["model"])
-    stamp, cache = object_in(step["stamp"]) or None, object_in(step["cache"]) or None
+        words = first_text(entry, "instruction")
+        return LoggedEvent(_KINDS[kind], time, agent, prompt=_prompt(words) if words else None)
+    usage = usage_of(object_in(entry["usage"]), entry["model"])
+    stamp, cache = object_in(entry["stamp"]) or None, object_in(entry["cache"]) or None
     return LoggedEvent("reply", time, agent, usage=usage, stamp=stamp, cache=cache)
+
+
+@lru_cache(maxsize=64)
+def _prompt(instruction: str) -> Json:
+    return {"instruction": read_instruction(instruction, None)}
 
 
 def sessions_of_trails(trails: Iterable[Trail], logged_until: datetime | None) -> list[Session]:
@@ -141,7 +150,7 @@ class Export:
         self._seen: set[int] = set()
 
     def add(self, row: Json) -> None:
-        if row["event_type"] not in STEP_TYPES or not row.get("session_id"):
+        if row["event_type"] not in ENTRY_TYPES or not row.get("session_id"):
             return
         identity = hash(as_text(row.get("event_id"), "event_id") or json.dumps(row))
         if identity in self._seen:
@@ -155,7 +164,7 @@ class Export:
         marked = attributes.get("cache_type") or attributes.get("finish_reason")
         if row["event_type"] == REPLY and not marked:
             trail = self._unmarked.setdefault(key, Trail(*key))
-        trail.add(_step(row, attributes))
+        trail.add(_entry(row, attributes))
 
     def sessions(self) -> list[Session]:
         # Since ADK 2.8 a whole reply is marked, and the unmarked ones are streamed chunks.
@@ -166,7 +175,7 @@ class Export:
         return sessions_of_trails(self._trails.values(), max(filter(None, times), default=None))
 
 
-def _step(row: Json, attributes: Json) -> Json:
+def _entry(row: Json, attributes: Json) -> Json:
     content = object_in(row.get("content"))
     parts = as_objects(row.get("content_parts"), "content_parts")
     texts = (as_text(part.get("text"), "text") for part in parts)
@@ -178,6 +187,7 @@ def _step(row: Json, attributes: Json) -> Json:
         "agent": attributes.get("source_event_author") or row.get("agent"),
         "summary": content.get("text_summary"),
         "offloaded": next((text for text in texts if text.endswith(OFFLOADED)), None),
+        "instruction": content.get("system_prompt"),
         "tool": content.get("tool"),
         "args": content.get("args"),
         "score": content.get("score"),

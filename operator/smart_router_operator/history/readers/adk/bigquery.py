@@ -26,9 +26,9 @@ _MAX_DAYS = 3650
 _TIMEOUT_SECONDS = 1800
 
 # One row for each session. Reading from a day before @since finds the sessions that began
-# earlier, whose first message in the window is not their opening. Arguments come only with an
-# agent's first call, and a stamp's menu only when it changes. Sorting is left to us, because
-# BigQuery sorts a result on one worker.
+# earlier, whose first message in the window is not their opening. Arguments and the instruction
+# come only with an agent's first call, and a stamp's menu only when it changes. Sorting is left to
+# us, because BigQuery sorts a result on one worker.
 _SESSIONS = """
 WITH logged AS (
   SELECT
@@ -38,6 +38,7 @@ WITH logged AS (
     SUBSTR(JSON_VALUE(content, '$.text_summary'), 1, @max_text) AS summary,
     (SELECT MIN_BY(part.text, part.part_index) FROM UNNEST(content_parts) AS part
      WHERE ENDS_WITH(part.text, @offloaded)) AS offloaded,
+    JSON_VALUE(content, '$.system_prompt') AS instruction,
     JSON_VALUE(content, '$.tool') AS tool,
     TO_JSON_STRING(JSON_QUERY(content, '$.args')) AS args,
     JSON_VALUE(content, '$.score') AS score,
@@ -74,8 +75,9 @@ WITH logged AS (
     OR NOT LOGICAL_OR(is_whole_reply) OVER (PARTITION BY session_id, user_id)
 ), thinned AS (
   SELECT
-    * EXCEPT (args, stamp),
+    * EXCEPT (args, instruction, stamp),
     IF(ROW_NUMBER() OVER same_kind = 1, args, NULL) AS args,
+    IF(ROW_NUMBER() OVER same_kind = 1, instruction, NULL) AS instruction,
     IF(menu = LAG(menu) OVER same_birth,
        REPLACE(stamp, CONCAT('"menu":', menu), '"menu":null'), stamp) AS stamp
   FROM steps
@@ -91,7 +93,7 @@ SELECT
   TO_JSON_STRING(ARRAY_AGG(
     STRUCT(
       event_type AS type, UNIX_MICROS(timestamp) AS time, agent,
-      summary, offloaded, tool, args, score,
+      summary, offloaded, instruction, tool, args, score,
       STRUCT(
         prompt AS prompt_token_count, cached AS cached_content_token_count,
         output AS candidates_token_count, thoughts AS thoughts_token_count,
@@ -136,7 +138,7 @@ def _query_sessions(table: BigQueryTable, sql: str) -> list[Session]:
         bigquery.ScalarQueryParameter("look_back", "TIMESTAMP", since - timedelta(days=1)),
         bigquery.ScalarQueryParameter("max_text", "INT64", MAX_TEXT_CHARS),
         bigquery.ScalarQueryParameter("offloaded", "STRING", analytics.OFFLOADED),
-        bigquery.ArrayQueryParameter("event_types", "STRING", list(analytics.STEP_TYPES)),
+        bigquery.ArrayQueryParameter("event_types", "STRING", list(analytics.ENTRY_TYPES)),
     )
     with bulk_loading():
         return analytics.sessions_of_trails(map(_trail, rows), datetime.now(UTC))
@@ -145,8 +147,8 @@ def _query_sessions(table: BigQueryTable, sql: str) -> list[Session]:
 def _trail(row: Any) -> analytics.Trail:
     trail = analytics.Trail(row["session_id"], row["user_id"] or "", row["parent"])
     with at(f"session {trail.session}"):
-        for step in decoded(row["trail"]):
-            trail.add(step)
+        for entry in decoded(row["trail"]):
+            trail.add(entry)
     return trail
 
 

@@ -51,7 +51,7 @@ def sessions_of_calls(
         session
         for agent in agents.values()
         for session in sessions_of(
-            who | {"root": first.root} | agent.prompt, agent.events, logged_until, own_tools
+            who | {"root": first.root}, agent.events, logged_until, own_tools
         )
     ]
 
@@ -80,12 +80,20 @@ def _turns_asked(call: LoggedCall) -> list[_Asked]:
     return turns
 
 
+def _prompt(call: LoggedCall) -> Json:
+    shown = {
+        "api": "adk" if call.from_adk else call.api,
+        "instruction": call.instruction,
+        "menu_tokens" if call.edited else "tool_tokens": call.tools and call.tools.tokens,
+    }
+    return {key: value for key, value in shown.items() if value}
+
+
 class _Agent:
     """One agent's events, as its calls reveal them."""
 
     def __init__(self, notes: Notes, took_over: bool) -> None:
         self.events: list[LoggedEvent] = []
-        self.prompt: Json = {}  # the session's fields that its first requests show
         self._notes = notes
         self._took_over = took_over  # so the turns before its first were another agent's
         self._messages: list[str | None] = []
@@ -99,13 +107,13 @@ class _Agent:
         if not repeated:
             self._catch_up(call, asked)
             self._read_results(call, call.depth)
-        self._describe(call)
         is_new = call.answered and not (repeated and last and call.answered is last.answered)
         tokens = call.answered.tokens if call.answered else None
         if call.unfinished:
             self._emit("start", call)
         # This also keeps two calls from being taken for one streamed reply.
-        self.events.append(LoggedEvent("seen", call.time, call.agent, stamp=call.stamp))
+        seen = LoggedEvent("seen", call.time, call.agent, stamp=call.stamp, prompt=_prompt(call))
+        self.events.append(seen)
         if call.failed:
             self._emit("error", call)
         elif call.hidden:
@@ -120,14 +128,6 @@ class _Agent:
         if is_new and call.answered:
             self._called(call, call.answered.calls)
         self._last = call
-
-    def _describe(self, call: LoggedCall) -> None:
-        shown = {
-            "api": "adk" if call.from_adk else call.api,
-            "instruction": call.instruction,
-            "menu_tokens" if call.edited else "tool_tokens": call.tools and call.tools.tokens,
-        }
-        self.prompt = {key: value for key, value in shown.items() if value} | self.prompt
 
     def _catch_up(self, call: LoggedCall, asked: list[_Asked]) -> None:
         last = self._last
