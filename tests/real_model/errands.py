@@ -14,7 +14,7 @@ _ERRANDS = {
         "What is the weather in Paris?": "Paris", "Is it raining in Oslo?": "Oslo"}),
     "reset_password": ("Resets a user's password.", "username", {
         "Reset the password of user kim7.": "kim7", "User ana2 forgot her password.": "ana2"}),
-    "find_store": ("Finds our shop in a city.", "city", {
+    "locate_store": ("Finds our shop in a city.", "city", {
         "Where is your store in Leeds?": "Leeds", "Do you have a shop in Porto?": "Porto"}),
     "check_stock": ("Says how many of a product are in stock.", "sku", {
         "Is product B12 in stock?": "B12", "How many of item X9 are left?": "X9"}),

@@ -63,7 +63,7 @@ class RehearsalBudget:
             except StoreError as error:
                 return self._refuse("no-store", f": {error}")
             day.balance -= usd
-            day.reserved[ask.id] = usd
+            day.reserved[ask.id] = day.reserved.get(ask.id, 0) + usd
         return None
 
     def settle(self, rehearsal: Rehearsal, pricing: Pricing) -> float:
