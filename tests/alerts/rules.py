@@ -214,6 +214,7 @@ def test_every_query_of_the_dashboard_finds_its_series(install):
         part = Session.model_validate({"id": "s", "arm": "routed", "turns": [turn]})
         metrics.count_part(part, missed=False, removed_tokens=10)
         metrics.count_plugin_events({"tool_call": 2, "call_tool": 1})
+        metrics.count_plugin_events({"rehearsal_done": 1})
         metrics.decisions.labels("routed", "routed").inc()
         metrics.decision_seconds.observe(0.002)
         metrics.fail_open.labels("indexing").inc()
@@ -221,8 +222,11 @@ def test_every_query_of_the_dashboard_finds_its_series(install):
 
     causes = {"fewerTools": 0.3, "steadyOrder": 0.1, "cacheMarks": 0, "compression": 0}
     lost = [{"cause": "tool-order", "shareOfSessions": 1, "fix": "Sort them."}]
+    figure = {"value": 1, "low": 1, "high": 1, "steps": 1}
+    figures = dict.fromkeys(("sameTools", "asked", "sameArguments", "tokens"), figure)
     install.world.watchdog(
         "pass",
+        rehearsal={"steps": 1, "models": [{"model": "m", "steps": 1, **figures}]},
         savingByCause=causes,
         lostCache=lost,
         savedUsd=9,

@@ -183,6 +183,17 @@ def test_the_dollars_show_in_the_status_the_column_and_the_metrics_until_the_spl
     assert 'saved_usd{app="support",basis="estimated",namespace="shop"} 1234.0' in scrape(live)
 
 
+def test_rehearsals_show_in_the_status_and_the_metrics_until_the_split_changes(live):
+    asked = {"value": 0.5, "low": 0.25, "high": 0.75, "steps": 12}
+    rehearsal = {"steps": 40, "usd": 1.5, "models": [{"model": "m", "steps": 40, "asked": asked}]}
+    live.watchdog("pass", epoch=live.rollout.epoch(sha("support")), rehearsal=rehearsal)
+    assert live.split["rehearsal"]["models"] == rehearsal["models"]
+    assert 'bound="low",figure="asked",model="m",namespace="shop"} 0.25' in scrape(live)
+
+    live.holdout(mode="shadow", rehearsal={"usdPerDay": 2})
+    assert ("rehearsal" in live.split, live.rollout.rehearse_usd_per_day) == (False, 2)
+
+
 def test_an_expected_rise_of_the_bill_is_announced_until_a_saving_is_measured(world):
     world.holdout(mode="active", routeFraction=1)
     world.apply()

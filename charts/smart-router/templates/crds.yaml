@@ -1466,6 +1466,24 @@ spec:
                               type: number
                             steps:
                               type: integer
+                        handedFall:
+                          description: A figure with its 95% interval, and the rehearsed steps behind
+                            it.
+                          required:
+                          - value
+                          - low
+                          - high
+                          - steps
+                          type: object
+                          properties:
+                            value:
+                              type: number
+                            low:
+                              type: number
+                            high:
+                              type: number
+                            steps:
+                              type: integer
                         sameArguments:
                           description: A figure with its 95% interval, and the rehearsed steps behind
                             it.

@@ -28,8 +28,8 @@ class ModelRehearsals(Wire):
     # Of the steps whose tool was absent, and was chosen again by the unchanged step.
     asked: Estimate | None = None
     asked_and_called: Estimate | None = None
-    # Likewise, of those whose tool was handed over.
-    called_handed: Estimate | None = None
+    called_handed: Estimate | None = None  # likewise, of those whose tool was handed over
+    handed_fall: Estimate | None = None  # as `fall`, in all steps whose tool was handed over
     same_arguments: Estimate | None = None
     same_arguments_unchanged: Estimate | None = None
     # Input tokens for a step, as the provider counted them, with the calls spent on asking.

@@ -57,17 +57,9 @@ def failure(error: Exception) -> Failure:
 def termination_message(answer: Wire) -> bytes:
     """The kubelet would cut a longer one into broken JSON. The ledger has it whole."""
     while len(data := answer.model_dump_json(exclude_defaults=True).encode()) > MAX_RESULT_BYTES:
-        if isinstance(answer, WatchdogResult) and (shown := answer.rehearsal) and shown.models[1:]:
-            fewer = shown.model_copy(update={"models": shown.models[:-1]})
+        if isinstance(answer, WatchdogResult) and (shown := answer.rehearsal):
+            fewer = shown.model_copy(update={"models": shown.models[:-1]}) if shown.models else None
             answer = answer.model_copy(update={"rehearsal": fewer})
-            continue
-        if (
-            isinstance(answer, WatchdogResult)
-            and len(answer.message) < 200
-            and answer.traffic.most_missed
-        ):
-            traffic = answer.traffic.model_copy(update={"most_missed": {}})
-            answer = answer.model_copy(update={"traffic": traffic})
             continue
         field = "error" if isinstance(answer, Failure) else "message"
         text = getattr(answer, field)

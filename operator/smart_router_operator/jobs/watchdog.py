@@ -3,6 +3,7 @@
 import logging
 from datetime import datetime
 
+from smart_router.storage.artifact import Artifact
 from smart_router.storage.store import Store, StoreError
 from smart_router_operator.api.orders import WatchdogOrder
 from smart_router_operator.api.verdicts import WatchdogResult
@@ -21,7 +22,16 @@ def run(order: WatchdogOrder, store: Store, now: datetime) -> WatchdogResult:
         now,
         history=lambda: sources.load_history(order.history, store, order.keys, now),
         catalogs=lambda: sources.recorded_catalogs(store, order.keys, order.recorded_days, now),
+        artifact=lambda: _live_artifact(order, store),
     )
+
+
+def _live_artifact(order: WatchdogOrder, store: Store) -> Artifact | None:
+    from smart_router_operator.jobs.inputs import fetch_artifact  # it loads the trainer's libraries
+
+    live = order.rollout.generation
+    found = fetch_artifact(store, live.artifact, live.sha256) if live else None
+    return found if isinstance(found, Artifact) else None
 
 
 def _prune(order: WatchdogOrder, store: Store, now: datetime) -> None:

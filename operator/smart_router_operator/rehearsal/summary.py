@@ -6,6 +6,7 @@ unchanged, and only the difference between the two counts.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from smart_router.protocol import Label, Need, Rehearsal, Session, Take
@@ -19,6 +20,7 @@ from smart_router_operator.rehearsal.estimates import Estimator, Sample
 # in the miss rate and in the fall over all steps.
 MOST_FALL = 0.02
 MOST_FALL_IN_ONE_KIND = 0.2
+_LEAST_STEPS = 10  # before a measured rate replaces an assumed one
 _LEAST_SESSIONS_LOST = 3  # before a tool is named for neverPrune
 _MOST_NAMED = 5
 _LONGEST_NAME = 64  # the summary must fit a termination message
@@ -52,6 +54,21 @@ def summarise(
         models=sorted(models, key=lambda each: (not each.harm, -each.steps, each.model)),
         never_prune=_lost_tools(steps),
     )
+
+
+def asking_rate(summary: RehearsalSummary | None) -> float | None:
+    """How often a model that lacks its tool asks for it and then calls it, if that is known."""
+    models = summary.models if summary else []
+    return pooled((each.asked_and_called for each in models), lambda rate: rate.value)
+
+
+def pooled(
+    estimates: Iterable[Estimate | None], figure: Callable[[Estimate], float]
+) -> float | None:
+    """One figure for all models. None while it rests on too few steps."""
+    known = [each for each in estimates if each]
+    steps = [each.steps for each in known]
+    return fmean(map(figure, known), steps) if sum(steps) >= _LEAST_STEPS else None
 
 
 def agreed(take: Take) -> bool:
@@ -101,16 +118,14 @@ def _figures(model: str, steps: list[_Step], estimator: Estimator) -> ModelRehea
     counted = where(lambda each: all(t.usage and not t.uncounted for t in _takes(each)))
 
     fall = estimator.change(_samples(steps, _lost))
+    handed_fall = estimator.change(_samples(handed, _lost))
     falls = {
         "chose the same tools": (fall, MOST_FALL),
         "got a tool that was absent": (
             estimator.change(_samples(absent, _lost)),
             MOST_FALL_IN_ONE_KIND,
         ),
-        "called a tool that was handed over": (
-            estimator.change(_samples(handed, _lost)),
-            MOST_FALL_IN_ONE_KIND,
-        ),
+        "called a tool that was handed over": (handed_fall, MOST_FALL_IN_ONE_KIND),
         "gave a tool that was handed over the same arguments": (
             estimator.change(_samples(argued, _lost_arguments)),
             MOST_FALL_IN_ONE_KIND,
@@ -125,6 +140,7 @@ def _figures(model: str, steps: list[_Step], estimator: Estimator) -> ModelRehea
         asked=share(wanted_absent, lambda each: each.routed.asked or agreed(each.routed)),
         asked_and_called=share(wanted_absent, lambda each: agreed(each.routed)),
         called_handed=share(wanted_handed, lambda each: agreed(each.routed)),
+        handed_fall=handed_fall,
         same_arguments=share(argued, lambda each: each.routed.same_arguments),
         same_arguments_unchanged=share(argued, lambda each: each.unchanged.same_arguments),
         tokens=estimator.mean(_samples(counted, lambda each: _input_tokens(each.routed))),

@@ -11,6 +11,7 @@ from smart_router_operator.api.verdicts import (
     WatchdogResult,
     usd,
 )
+from smart_router_operator.rehearsal.lines import rehearsal_lines
 
 Line = tuple[str, str]
 
@@ -41,7 +42,7 @@ def verdict_lines(result: WatchdogResult | None) -> list[Line]:
     routed, control = result.routed_failures, result.control_failures
     if routed and control and routed.of + control.of:
         lines.append(("Failed", f"routed {routed}, control {control}"))
-    return lines
+    return lines + rehearsal_lines(result.rehearsal)
 
 
 def cause_lines(saved: SavingByCause | None, losses: Sequence[LostCache]) -> list[Line]:
@@ -106,6 +107,8 @@ def _saved(result: WatchdogResult) -> str:
         text += f", or {usd(result.saved_usd_per_month)} a month"
     if result.overhead_usd:
         text += f", after {usd(result.overhead_usd)} for the router's own model calls"
+    if result.rehearsal and result.rehearsal.usd:
+        text += f", after {usd(result.rehearsal.usd)} for rehearsals"
     return text
 
 

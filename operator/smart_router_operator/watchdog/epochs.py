@@ -10,6 +10,7 @@ from smart_router.session.arms import Split
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.api.verdicts import Limits, WatchdogResult
 from smart_router_operator.watchdog.observations import Observation, by_epoch, inferred_epochs
+from smart_router_operator.watchdog.rehearsed import FetchArtifact
 from smart_router_operator.watchdog.review import Terms, review
 
 
@@ -19,8 +20,9 @@ def review_rollout(
     now: datetime,
     history: Callable[[], Sequence[Session]],
     catalogs: Callable[[], Mapping[str, Sequence[Tool]]],
+    artifact: FetchArtifact | None = None,
 ) -> WatchdogResult:
-    """`history` and `catalogs` load those, and are called only if the verdict needs them."""
+    """The last three load those things, and are called only if the verdict needs them."""
     split, live = rollout.split, rollout.generation
     epoch = rollout.epoch(live.sha256 if live else None)
     if split.mode is Mode.DISABLED:
@@ -34,7 +36,8 @@ def review_rollout(
     if idle:
         shadow = split.model_copy(update={"mode": Mode.SHADOW})
         rollout = rollout.model_copy(update={"split": shadow})
-    result = review(observations, Terms(rollout, limits, {} if idle else catalogs()), now)
+    terms = Terms(rollout, limits) if idle else Terms(rollout, limits, catalogs(), None, artifact)
+    result = review(observations, terms, now)
 
     about: dict[str, object] = {"generation": live and live.name, "epoch": epoch}
     if idle:

@@ -10,11 +10,14 @@ from smart_router.providers.pricing import Pricing
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import Rollout
 from smart_router_operator import statistics
+from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.verdicts import Limits, Share, WatchdogResult
+from smart_router_operator.rehearsal.summary import asking_rate, summarise
 from smart_router_operator.statistics import Interval
 from smart_router_operator.watchdog import caveats, checks, savings, traffic
 from smart_router_operator.watchdog.evidence import Evidence, Measure, timeline_of
 from smart_router_operator.watchdog.observations import Observation, with_arms
+from smart_router_operator.watchdog.rehearsed import FetchArtifact, with_advice
 from smart_router_operator.watchdog.verdict import (
     EPOCH_RISKS,
     Judgement,
@@ -32,6 +35,7 @@ class Terms:
     limits: Limits
     catalogs: Mapping[str, Sequence[Tool]] = field(default_factory=dict)  # by agent
     asking: float | None = None  # how often the model asks for a tool that it lacks, if measured
+    artifact: FetchArtifact | None = None  # the one in service, for comparing append with lean
 
     @property
     def split(self) -> Split:
@@ -49,15 +53,35 @@ def review(observations: Sequence[Observation], terms: Terms, now: datetime) -> 
     if shadow:
         settled = [replace(each, untouched=True) for each in settled]
     overhead = savings.overhead_usd(settled, terms.pricing)
-    fields = _shadow(settled, terms, overhead) if shadow else _active(settled, terms)
-    if (saved := fields.get("saved_usd")) is not None:
-        fields["saved_usd_per_month"] = savings.per_month(saved, settled)
+    rehearsal = _rehearsal(assigned, settled, terms)
+    if (asking := asking_rate(rehearsal)) is not None:
+        terms = replace(terms, asking=asking)
+    harm, rehearsal_usd = (rehearsal.harm, rehearsal.usd) if rehearsal else (None, 0)
+    fields = _shadow(settled, terms, overhead, harm) if shadow else _active(settled, terms)
+    if ends := fields.get("saved_usd_interval"):
+        fields["saved_usd_interval"] = tuple(end - rehearsal_usd for end in ends)
+    if fields.get("saved_usd") is not None:
+        fields["saved_usd"] -= rehearsal_usd
+        fields["saved_usd_per_month"] = savings.per_month(fields["saved_usd"], settled)
     fields["overhead_usd"] = overhead
     return WatchdogResult(
         **{name: _rounded(value) for name, value in fields.items()},
+        rehearsal=rehearsal,
         unsettled_sessions=len(assigned) - len(settled),
         traffic=traffic.describe(settled, shadow=shadow),
     )
+
+
+def _rehearsal(
+    assigned: Sequence[Observation], settled: Sequence[Observation], terms: Terms
+) -> RehearsalSummary | None:
+    """A rehearsed step is finished, even if its session has not settled."""
+    sessions = (session for each in assigned for session in each.sessions)
+    summary = summarise(sessions, terms.pricing, looks_again=True)
+    if not (summary and terms.artifact):
+        return summary
+    limit = terms.limits.max_miss_rate
+    return with_advice(summary, settled, terms.artifact, terms.catalogs, terms.rollout, limit)
 
 
 def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
@@ -94,7 +118,9 @@ def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
     }
 
 
-def _shadow(observations: Sequence[Observation], terms: Terms, overhead: float) -> Fields:
+def _shadow(
+    observations: Sequence[Observation], terms: Terms, overhead: float, harm: str | None
+) -> Fields:
     is_lean = any(each.is_lean for each in observations)
     # `lean` rests on asking, so that is assumed until it is measured. Other menus get no credit.
     asking = float(is_lean) if terms.asking is None else terms.asking * terms.rollout.recovery
@@ -104,7 +130,9 @@ def _shadow(observations: Sequence[Observation], terms: Terms, overhead: float) 
     if is_lean and terms.asking is None:
         doubts.append(caveats.ASKING_IS_ASSUMED)
     saving = simulated.saving if simulated else None
-    judgement = judge_shadow(evidence, saving.estimate if saving else None, terms.limits, doubts)
+    judgement = judge_shadow(
+        evidence, saving.estimate if saving else None, terms.limits, doubts, harm
+    )
     fields = _common(observations, evidence, judgement, simulated) | {"shadow": True}
     if simulated:
         fields |= {

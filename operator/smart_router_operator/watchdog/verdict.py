@@ -76,7 +76,11 @@ def judge_active(
 
 
 def judge_shadow(
-    evidence: Evidence, saving: float | None, limits: Limits, caveats: Sequence[Caveat] = ()
+    evidence: Evidence,
+    saving: float | None,
+    limits: Limits,
+    caveats: Sequence[Caveat] = (),
+    rehearsed_harm: str | None = None,
 ) -> Judgement:
     """Go or no-go for `active`. Here the miss rate must be shown to be within its limit."""
     miss = checks.misses(evidence, limits, ALPHA)
@@ -84,7 +88,9 @@ def judge_shadow(
 
     verdict: Verdict
     needed = None
-    if miss and miss.broken:
+    if rehearsed_harm:
+        verdict, lead = "fail", f"No-go: rehearsals show harm. {rehearsed_harm}"
+    elif miss and miss.broken:
         verdict, lead = "fail", f"No-go: the miss rate is over the limit of {miss.limit:.1%}."
     elif finished < MIN_FOR_A_MEAN or (miss and not miss.proven):
         growth = miss.growth_needed() if miss and miss.trusted else 0
