@@ -9,7 +9,7 @@ from unittest.mock import AsyncMock, Mock
 import pytest
 
 from smart_router.storage.store import StoreAddress
-from smart_router_operator.controller.runtime import kopf_thread, process
+from smart_router_operator.controller.runtime import process, watches
 from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.requests import Kind
 from tests.controller.memory_api import MemoryApi
@@ -67,10 +67,11 @@ class Tenants(MemoryApi):
 def api(monkeypatch):
     api = Tenants()
     api.create(Kind.HOLDOUT, {"metadata": {"name": "support"}, "spec": {}})
-    monkeypatch.setattr(process, "AsyncCluster", lambda: api)
+    monkeypatch.setattr(process, "own_cluster", lambda: None)
+    monkeypatch.setattr(process, "AsyncCluster", lambda _: api)
     monkeypatch.setattr(process, "Certificate", lambda *_: Mock(context=None, follow=AsyncMock()))
     monkeypatch.setattr(process, "_RIGHTS_SECONDS", 0.01)
-    monkeypatch.setattr(kopf_thread, "watch", api.kopf)
+    monkeypatch.setattr(watches, "watch_with_kopf", api.kopf)
     return api
 
 

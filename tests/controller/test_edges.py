@@ -13,9 +13,9 @@ from smart_router.storage.rollout import Rollout
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.endpoints import health_app, webhook_app
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
+from smart_router_operator.controller.runtime.reconciler import AppWorkers
 from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
-from smart_router_operator.controller.runtime.workers import AppWorkers
 from smart_router_operator.controller.state import App, AppKey, Pod
 from smart_router_operator.kube.client import ApiError, AsyncCluster, Cluster
 from smart_router_operator.kube.requests import Kind

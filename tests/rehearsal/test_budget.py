@@ -12,7 +12,7 @@ from smart_router.providers.pricing import Price
 from smart_router.server.recording.rehearsal_budget import RehearsalBudget
 from smart_router.storage.rollout import Rollout
 from smart_router.storage.store import Keys, StoreAddress
-from smart_router_operator.store.policy import Caller, refusal
+from smart_router_operator.store.callers import Caller, refusal
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 PRICING = {"own": Price(input=1, output=10)}

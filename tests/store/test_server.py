@@ -23,7 +23,7 @@ from smart_router.storage.store import (
     StoreRefusedError,
 )
 from smart_router_operator.kube.client import AsyncCluster
-from smart_router_operator.store.tokens import TokenReviewer
+from smart_router_operator.store.callers import TokenReviewer
 from tests.store.serving import served_store, token
 from tests.support.cli import run
 

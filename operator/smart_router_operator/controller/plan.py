@@ -15,8 +15,7 @@ from smart_router_operator.api.records import HoldoutRecord, InjectionPause, Rec
 from smart_router_operator.controller import writes
 from smart_router_operator.controller.children.wanted import Children
 from smart_router_operator.controller.lifecycle import pauses
-from smart_router_operator.controller.lifecycle.lineage import Lineage
-from smart_router_operator.controller.lifecycle.results import training_job_name
+from smart_router_operator.controller.lifecycle.lineage import Lineage, training_job_name
 from smart_router_operator.controller.lifecycle.rules import advance
 from smart_router_operator.controller.state import App, Generation, Installation, Object
 from smart_router_operator.controller.status.serving_pods import lags

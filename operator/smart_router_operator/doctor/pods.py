@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from smart_router_operator.api import names
-from smart_router_operator.controller.runtime.pod_reading import PULL_FAILURES, STARTING
+from smart_router_operator.controller.runtime.objects import PULL_FAILURES, STARTING
 from smart_router_operator.controller.webhook.proxying import has_proxy
 from smart_router_operator.doctor.findings import Diagnosis, error, warning
 from smart_router_operator.kube.cluster_state import ClusterState, is_ready, part_of

@@ -10,7 +10,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 from urllib.parse import urlencode
 
 import urllib3
@@ -66,7 +66,8 @@ class Cluster:
         self.pool = client.ApiClient(settings).rest_client.pool_manager
 
     def credentials(self) -> dict[str, str]:
-        return {each["key"]: each["value"] for each in self.settings.auth_settings().values()}
+        users = cast(dict[str, dict[str, str]], self.settings.auth_settings())
+        return {each["key"]: each["value"] for each in users.values()}
 
     def send(self, method: str, path: str, body: object = None, **headers: str) -> Json:
         headers = {"Content-Type": "application/json", "User-Agent": "smart-router"} | headers

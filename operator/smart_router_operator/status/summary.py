@@ -18,7 +18,7 @@ from smart_router_operator.controller.runtime import objects
 from smart_router_operator.jobs import ledger
 from smart_router_operator.kube import requests
 from smart_router_operator.kube.cluster_state import ClusterState
-from smart_router_operator.store.access import open_cluster_store
+from smart_router_operator.store.access import connect
 
 
 class Cycle(Wire):
@@ -64,7 +64,7 @@ class AppStatus(Wire):
 def read_ledger(app: str, namespace: str) -> tuple[list[ledger.Row], str | None]:
     """The newest rows, or why there are none. The resources alone still tell most of it."""
     try:
-        store = open_cluster_store(app, namespace)
+        _, store = connect(app, namespace)
         rows = [ledger.latest(store, Keys(namespace, app), kind) for kind in get_args(Kind)]
     except SmartRouterError as error:
         return [], f"The ledger was not read: {error}"

@@ -21,10 +21,6 @@ _ACCOUNT = "default"  # every namespace has it, and the store looks only at the 
 _TOKEN_SECONDS = 600  # the least that Kubernetes grants
 
 
-def open_cluster_store(app: str, namespace: str | None = None) -> Store:
-    return connect(app, namespace)[1]
-
-
 def connect(app: str, namespace: str | None = None) -> tuple[Rollout, Store]:
     with user_cluster(namespace) as cluster:
         rollout = _read_rollout(cluster, app)

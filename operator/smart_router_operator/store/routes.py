@@ -14,9 +14,14 @@ from smart_router.limits import MIB
 from smart_router.storage import builtin
 from smart_router.storage.directory import DirectoryStore, check_key
 from smart_router.storage.store import JOB_AUDIENCE, SIDECAR_AUDIENCE, StoreError
-from smart_router_operator.store.policy import Action, Caller, refusal
+from smart_router_operator.store.callers import (
+    Action,
+    ApiUnansweredError,
+    Caller,
+    TokenReviewer,
+    refusal,
+)
 from smart_router_operator.store.space import Space
-from smart_router_operator.store.tokens import ApiUnansweredError, TokenReviewer
 
 _CHUNK_BYTES = MIB
 _IDLE_UPLOAD_SECONDS = 60

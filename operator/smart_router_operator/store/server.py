@@ -1,7 +1,6 @@
 """Runs the built-in store: TLS, certificate renewal and shutdown."""
 
 import asyncio
-import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -10,12 +9,11 @@ from pathlib import Path
 from aiohttp import web
 
 from smart_router.storage.directory import DirectoryStore
-from smart_router_operator.kube.certificate import Certificate
 from smart_router_operator.kube.client import AsyncCluster, Cluster
+from smart_router_operator.kube.serving import Certificate, listen, stop_signal
+from smart_router_operator.store.callers import TokenReviewer
 from smart_router_operator.store.routes import build_app
-from smart_router_operator.store.space import NamespaceQuota, Space
-from smart_router_operator.store.sweeper import Sweeper
-from smart_router_operator.store.tokens import TokenReviewer
+from smart_router_operator.store.space import NamespaceQuota, Space, Sweeper
 
 _SHUTDOWN_SECONDS = 10
 
@@ -50,19 +48,13 @@ async def serving(settings: StoreSettings) -> AsyncIterator[int]:
             auto_decompress=False,  # Content-Length must bound what is stored
             shutdown_timeout=_SHUTDOWN_SECONDS,
         )
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        site = web.TCPSite(runner, settings.host, settings.port, ssl_context=certificate.context)
-        await site.start()
         stack.callback(asyncio.create_task(certificate.follow(settings.renewal_seconds)).cancel)
-        yield runner.addresses[0][1]
+        yield await listen(stack, runner, settings.host, settings.port, certificate.context)
 
 
 async def serve(settings: StoreSettings, listening: Callable[[int], None]) -> None:
     """Until SIGTERM or SIGINT, after which requests in flight may finish."""
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_signal()
     async with serving(settings) as port:
         listening(port)
         await stop.wait()

@@ -22,6 +22,7 @@ from yarl import URL
 
 from smart_router.proxy.clients import restored_url
 from smart_router.proxy.upstreams import joined
+from smart_router.proxy.variables import CA_VARIABLES
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +32,6 @@ _CONNECT_SECONDS = 30
 IDLE_SECONDS = 4
 _PROBE_SECONDS = 60  # as in Anthropic's SDK
 _LONGEST_HEADER_BYTES = 64 * 1024
-_CA_VARIABLES = (
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
-    *("CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
-)
 # These describe one connection, and not the message.
 _OWN_HOP = frozenset(
     {
@@ -173,7 +170,7 @@ def _is_exempt(url: URL, no_proxy: str) -> bool:
 
 def _trusting_the_agents_cas() -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=certifi.where())
-    for variable in _CA_VARIABLES:
+    for variable in CA_VARIABLES:
         for path in filter(None, os.environ.get(variable, "").split(os.pathsep)):
             try:
                 if os.path.isdir(path):  # noqa: PTH112

@@ -15,7 +15,11 @@ from smart_router.proxy.upstreams import is_own_host
 
 Read = Callable[[str], str]  # a variable's value before any of our changes, or "" if it has none
 
-_LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
+CA_VARIABLES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
+    *("CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+)
 # A comma would end the upstream, and a path cannot be appended to a query.
 _PLAIN_URL = re.compile(r"https?://[^/@\s,?#]+(/[^\s,?#]*)?")
 _ON, _OFF = ("true", "1", "yes"), ("", "false", "0", "no")
@@ -88,7 +92,7 @@ class Redirects:
         provider = PROVIDERS[name]
         if provider.detour and read(provider.detour):
             raise CannotProxyError(
-                f"{provider.detour} would send LangChain's calls for {_LOOPBACK} to that HTTP "
+                f"{provider.detour} would send LangChain's calls for {LOOPBACK} to that HTTP "
                 "proxy, so set HTTPS_PROXY in its place"
             )
         if name == "gemini" and _uses_vertex(read):
@@ -111,7 +115,7 @@ class Redirects:
         """The base URL that leads to `url`. Each gets a name of its own: openai, openai-2, ..."""
         candidates = ((name if n == 1 else f"{name}-{n}") + ending for n in count(1))
         free = next(each for each in candidates if self.upstreams.setdefault(each, url) == url)
-        return f"http://{_LOOPBACK}:{self._port}/{free}"
+        return f"http://{LOOPBACK}:{self._port}/{free}"
 
     def _for_vertex(self, named: str | None, read: Read) -> dict[str, str]:
         url = self._address(read, _VERTEX_URL) or named

@@ -10,9 +10,8 @@ from smart_router_operator.api.orders import RetrainOrder, TrainOrder, WatchdogO
 from smart_router_operator.api.records import InjectionPause
 from smart_router_operator.api.specs import HoldoutSpec, Recorded, Source
 from smart_router_operator.controller.children.job_specs import JobSources, cron_job_spec, job_spec
-from smart_router_operator.controller.lifecycle.lineage import Line, Lineage
+from smart_router_operator.controller.lifecycle.lineage import Line, Lineage, training_job_name
 from smart_router_operator.controller.lifecycle.pauses import must_idle
-from smart_router_operator.controller.lifecycle.results import training_job_name
 from smart_router_operator.controller.state import App, Generation, Holdout, Installation, Object
 from smart_router_operator.kube.requests import Json
 

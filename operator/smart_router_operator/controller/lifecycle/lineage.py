@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from smart_router_operator.api import names
 from smart_router_operator.api.records import Trigger
 from smart_router_operator.controller.state import App, Generation
 
@@ -179,6 +180,13 @@ class Lineage:
     def _first_sound(self, candidates: Iterable[Generation]) -> Generation | None:
         trained = (each for each in candidates if each.trained)
         return next((it for it in trained if not self.withdrawn(it) and not self.expired(it)), None)
+
+
+def training_job_name(generation: Generation, line: Line) -> str:
+    """Changes with `spec.job`, so that mending a node selector replaces a Job that is stuck."""
+    settings = line.applied.spec.job.model_dump_json(exclude_defaults=True)
+    attempt = names.digest(generation.uid, generation.record.attempt, settings)[:5]
+    return names.training_job_name(generation.name, attempt)
 
 
 def _banned(app: App) -> set[str]:

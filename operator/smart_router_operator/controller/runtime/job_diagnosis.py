@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from smart_router_operator.api import names
 from smart_router_operator.api.orders import Failure
-from smart_router_operator.controller.runtime.pod_reading import STARTING
+from smart_router_operator.controller.runtime.objects import STARTING
 from smart_router_operator.controller.state import Job
 from smart_router_operator.kube.requests import Json
 

@@ -5,7 +5,6 @@ Every replica watches the cluster and serves the webhook. Only the holder of the
 
 import asyncio
 import logging
-import signal
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterable
@@ -22,15 +21,14 @@ from smart_router_operator.controller.runtime.app_keys import AppKeys
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.endpoints import health_app, webhook_app
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
-from smart_router_operator.controller.runtime.reconciler import Reconciler
+from smart_router_operator.controller.runtime.reconciler import AppWorkers, Reconciler
 from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
-from smart_router_operator.controller.runtime.workers import AppWorkers
 from smart_router_operator.controller.state import AppKey, Installation
-from smart_router_operator.kube.certificate import Certificate
 from smart_router_operator.kube.client import ApiError, AsyncCluster, own_cluster
 from smart_router_operator.kube.lease import RENEW_SECONDS, Lease
 from smart_router_operator.kube.rights import missing_rights
+from smart_router_operator.kube.serving import Certificate, listen, stop_signal
 
 _CERTIFICATE_SECONDS = 10
 _RESYNC_SECONDS = 60  # also how late an expiry or an overdue watchdog may show
@@ -118,10 +116,7 @@ class _Operator:
         self, app: web.Application, port: int, tls: ssl.SSLContext | None = None
     ) -> int:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
-        await runner.setup()
-        self._stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, self._settings.host, port, ssl_context=tls).start()
-        return int(runner.addresses[0][1])
+        return await listen(self._stack, runner, self._settings.host, port, tls)
 
     async def _follow_cluster(self, loaded: asyncio.Event) -> None:
         """Starts afresh whenever kopf gives up, so that mending the cause is enough."""
@@ -237,8 +232,6 @@ def _with_store_ca(settings: OperatorSettings) -> Installation:
 
 async def serve(settings: OperatorSettings, listening: Callable[[int, int], None]) -> None:
     """`listening` is told the webhook's port and the metrics port."""
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_signal()
     async with AsyncExitStack() as stack:
         await _Operator(settings, stack).run(listening, stop)

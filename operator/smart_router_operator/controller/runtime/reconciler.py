@@ -1,12 +1,14 @@
-"""Carries out an app's plan, until it asks for nothing more."""
+"""Carries out an app's plan until it asks for nothing more, and again whenever there is news."""
 
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from smart_router.backoff import Backoff
+from smart_router.errors import SmartRouterError
 from smart_router_operator.api import names
 from smart_router_operator.controller import writes
 from smart_router_operator.controller.children.wanted import Children
@@ -17,7 +19,7 @@ from smart_router_operator.controller.runtime.app_keys import AppKeys
 from smart_router_operator.controller.runtime.cache import Address, ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
 from smart_router_operator.controller.runtime.monitors import Observations
-from smart_router_operator.controller.runtime.status_poller import StatusPoller
+from smart_router_operator.controller.runtime.status_poller import StatusPoller, wait
 from smart_router_operator.controller.state import App, AppKey, Installation, Job
 from smart_router_operator.controller.writes import Event, Write
 from smart_router_operator.kube.client import ApiError, AsyncCluster
@@ -27,6 +29,9 @@ _WAITING_SECONDS = 5  # no event comes when a Job's pod gets stuck, or a pod's g
 _RETRY_SECONDS = 15
 _MAX_WRITES_TO_ONE = 12  # in a pass. More, and something undoes them
 _MAX_EVENT = 1024
+_PARALLEL_APPS = 8
+_FIRST_RETRY_SECONDS = 0.5
+_LONGEST_RETRY_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
@@ -165,3 +170,50 @@ class Reconciler:
             await self.api.write(namespace, Write("create", Kind.EVENT, "", body))
         except ApiError as error:  # the status says the same
             _log.warning("cannot post an Event in %s: %s", namespace, error)
+
+
+class AppWorkers:
+    """One worker for each app that has news. News that comes while it works makes one more pass."""
+
+    def __init__(
+        self, reconcile: Callable[[AppKey], Awaitable[float | None]], metrics: OperatorMetrics
+    ) -> None:
+        self._reconcile, self._metrics = reconcile, metrics
+        self._running: dict[AppKey, tuple[asyncio.Task[None], asyncio.Event]] = {}
+        self._slots = asyncio.Semaphore(_PARALLEL_APPS)
+        self._closed = False
+
+    def enqueue(self, keys: Iterable[AppKey]) -> None:
+        for key in keys:
+            if key in self._running:
+                self._running[key][1].set()
+            elif not self._closed:
+                news = asyncio.Event()
+                self._running[key] = asyncio.create_task(self._work(key, news)), news
+
+    async def close(self) -> None:
+        self._closed = True
+        tasks = [task for task, _ in self._running.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _work(self, key: AppKey, news: asyncio.Event) -> None:
+        retries = Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+        while True:
+            try:
+                async with self._slots:
+                    news.clear()
+                    with self._metrics.reconcile_seconds.time():
+                        pause = await self._reconcile(key)
+                retries.reset()
+            except Exception as error:  # one app's trouble must not stop the others
+                self._metrics.reconcile_errors.inc()
+                _log.error(
+                    "%s/%s: %s", *key, error, exc_info=not isinstance(error, SmartRouterError)
+                )
+                pause = retries.next()
+            if pause is None and not news.is_set():
+                del self._running[key]
+                return
+            await wait(news, pause)

@@ -9,7 +9,6 @@ import aiohttp
 
 from smart_router.backoff import Backoff
 from smart_router.storage.rollout import Rollout, SidecarStatus
-from smart_router_operator.controller.runtime.workers import wait
 from smart_router_operator.controller.state import App, AppKey, Pod, Sighting
 from smart_router_operator.controller.status.serving_pods import lags
 
@@ -116,3 +115,12 @@ class StatusPoller:
             return Sighting(SidecarStatus.model_validate_json(answer), pod.rollout)
         except (aiohttp.ClientError, OSError, ValueError):
             return None
+
+
+async def wait(event: asyncio.Event, seconds: float | None) -> bool:
+    """Whether the event came in time."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await event.wait()
+    except TimeoutError:
+        return False

@@ -15,8 +15,7 @@ from smart_router_operator.api.statuses import (
     ready,
     true,
 )
-from smart_router_operator.controller.lifecycle.lineage import Line, Lineage
-from smart_router_operator.controller.lifecycle.results import training_job_name
+from smart_router_operator.controller.lifecycle.lineage import Line, Lineage, training_job_name
 from smart_router_operator.controller.state import App, Generation
 from smart_router_operator.controller.status import serving_pods
 

@@ -4,28 +4,47 @@ Calls go only to an address that the pod names, in a container's variable or in 
 `smartrouter.dev/proxy`. The webhook cannot see an image's variables or a `.env` file, and a guess
 could send a company's key to a public host. So whatever the pod does not spell out is left alone
 and reported.
+
+The proxy makes the agent's model calls for it, so the sidecar also needs the agent's HTTP proxy
+and CAs. The agent in turn must not send its calls to 127.0.0.1 through its HTTP proxy.
 """
 
 import re
 from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import PurePosixPath
 
 from smart_router.proxy.upstreams import BUILT_IN, is_own_host
-from smart_router.proxy.variables import PROVIDERS, CannotProxyError, NoAddressError, Redirects
-from smart_router_operator.api.names import proxy_line
-from smart_router_operator.controller.webhook.egress import (
+from smart_router.proxy.variables import (
+    CA_VARIABLES,
     LOOPBACK,
-    Egress,
-    egress_of,
-    exempt_loopback,
+    PROVIDERS,
+    CannotProxyError,
+    NoAddressError,
+    Redirects,
 )
+from smart_router_operator.api.names import proxy_line
 from smart_router_operator.controller.webhook.pod_spec import ContainerEnv
 from smart_router_operator.kube.requests import Json
 
+_HTTP_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
+_EXEMPTIONS = ("NO_PROXY", "no_proxy")
+_SYSTEM_BUNDLE = PurePosixPath("/etc/ssl/certs/ca-certificates.crt")
+# The agent's own paths could hide files of our image.
+_CA_FOLDER = PurePosixPath("/var/run/smart-router-ca")
 PROXY_PORT = 7880
 _PORT_VARIABLE, _UPSTREAM_VARIABLE = "SMART_ROUTER_PROXY_PORT", "SMART_ROUTER_UPSTREAM"
 _IN_THIS_POD = re.compile(r"https?://(localhost|127\.[0-9.]+|0\.0\.0\.0|\[::1\])([:/]|$)", re.I)
 _PROBE_SECONDS = 90  # the operator has stepped in long before
+
+
+@dataclass
+class _Egress:
+    """What the sidecar's container needs to go out as the agent does."""
+
+    env: list[Json] = field(default_factory=list)
+    mounts: list[Json] = field(default_factory=list)
 
 
 class Proxying:
@@ -35,7 +54,7 @@ class Proxying:
         self._port, self._containers, self._redirects = port, containers, Redirects(port)
         self._problems: list[str] = []
         self._named: dict[str, str | None] = {}  # each provider's address; None for a bare name
-        self._egress: Egress | None = None
+        self._egress: _Egress | None = None
         for entry in re.sub(r"\s*=\s*", "=", annotation).replace(",", " ").split():
             try:
                 self._add(entry)
@@ -55,7 +74,7 @@ class Proxying:
             raise CannotProxyError(f"the annotation gives {name} two addresses")
 
     def redirect(self, container: Json, env: ContainerEnv) -> None:
-        redirects, variables = deepcopy(self._redirects), {}
+        redirects, variables = deepcopy(self._redirects), dict[str, str]()
         for name, named in self._named.items():
             # With several containers, one may be that very server, and would then call itself.
             ambiguous = self._containers > 1 and _IN_THIS_POD.match(named or "")
@@ -77,12 +96,12 @@ class Proxying:
             self._redirects = redirects
             for variable, value in variables.items():
                 env.set(variable, value)
-            exempt_loopback(env)
+            _exempt_loopback(env)
 
     def _goes_out_alike(self, container: Json) -> bool:
         """Whether the sidecar can reach the outside just as this container does."""
         try:
-            egress = egress_of(container)
+            egress = _egress_of(container)
             if self._egress not in (None, egress):
                 raise CannotProxyError("its HTTP proxy or CAs differ from an earlier one's")
         except CannotProxyError as error:
@@ -147,3 +166,61 @@ def _read(env: ContainerEnv, provider: str, named: str | None, variable: str) ->
 
 def has_proxy(sidecar: Json) -> bool:
     return ContainerEnv(sidecar).entry(_PORT_VARIABLE) is not None
+
+
+def _egress_of(container: Json) -> _Egress:
+    env, egress = ContainerEnv(container), _Egress()
+    for name in (*_HTTP_PROXIES, *_EXEMPTIONS):
+        entry = env.entry(name)
+        if entry and not entry.get("valueFrom"):
+            env.literal(name)  # a reference to another variable would mean nothing in the sidecar
+        egress.env += [entry] if entry else env.possible_sources(name)
+    mounts = container.get("volumeMounts") or []
+    for name in CA_VARIABLES:
+        if paths := env.literal(name):
+            moved = [_share(name, PurePosixPath(it), mounts, egress) for it in paths.split(":")]
+            egress.env.append({"name": name, "value": ":".join(moved)})
+    for mount in mounts:  # a bundle that is mounted over the system's needs no variable
+        if PurePosixPath(mount["mountPath"]) in (_SYSTEM_BUNDLE, _SYSTEM_BUNDLE.parent):
+            egress.mounts.append(_read_only(mount, mount["mountPath"]))
+    return egress
+
+
+def _share(variable: str, path: PurePosixPath, mounts: list[Json], egress: _Egress) -> str:
+    """Mounts the volume that holds the path, and returns where the sidecar finds it."""
+    holders = [each for each in mounts if path.is_relative_to(each["mountPath"])]
+    if not holders:
+        raise CannotProxyError(
+            f"{variable} names a file of the agent's image, which the sidecar cannot read "
+            "(mount it from a ConfigMap)"
+        )
+    holder = max(holders, key=lambda each: len(each["mountPath"]))
+    folder = _CA_FOLDER / str(mounts.index(holder))
+    if (mount := _read_only(holder, str(folder))) not in egress.mounts:
+        egress.mounts.append(mount)
+    return str(folder / path.relative_to(holder["mountPath"]))
+
+
+def _read_only(mount: Json, path: str) -> Json:
+    if mount.get("subPathExpr"):
+        raise CannotProxyError(f"the CA's volume {mount['name']} has a subPathExpr")
+    part = {key: mount[key] for key in ("name", "subPath") if key in mount}
+    return part | {"mountPath": path, "readOnly": True}
+
+
+def _exempt_loopback(env: ContainerEnv) -> None:
+    """Clients differ in which spelling they read first, so each must keep the agent's list."""
+    if not any(env.entry(name) or env.possible_sources(name) for name in _HTTP_PROXIES):
+        return
+    spelled = [name for name in _EXEMPTIONS if env.entry(name)]
+    hidden = [name for name in _EXEMPTIONS if env.possible_sources(name)]
+    for name in spelled:
+        entry = env.entry(name) or {}
+        if entry.get("valueFrom"):  # the kubelet expands this to the earlier entry's value
+            env.entries.append({"name": name, "value": f"$({name}),{LOOPBACK}"})
+        elif entry.get("value") != "*":
+            env.set(name, f"{entry.get('value', '')},{LOOPBACK}".lstrip(","))
+    # A reference to a variable that is not set stays as it is, and matches no host.
+    inherited = [f"$({name})" for name in spelled + hidden]
+    for name in hidden if spelled else _EXEMPTIONS:
+        env.set(name, ",".join([*inherited, LOOPBACK]))

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.client import Configuration
 
-from smart_router_operator.controller.runtime import kopf_thread
+from smart_router_operator.controller.runtime import watches
 from smart_router_operator.kube.client import Cluster
 from smart_router_operator.kube.requests import Kind
 
@@ -47,18 +47,18 @@ class SlowApi:
 
 @pytest.fixture
 async def api(monkeypatch):
-    api, app, settings = SlowApi(), web.Application(), kopf_thread._settings()
+    api, app, settings = SlowApi(), web.Application(), watches._kopf_settings()
     app.router.add_get("/{path:.*}", api.answer)
     settings.networking.error_backoffs = []
-    monkeypatch.setattr(kopf_thread, "_settings", lambda: settings)
+    monkeypatch.setattr(watches, "_kopf_settings", lambda: settings)
     async with TestServer(app, host="127.0.0.1") as server:
         fake = Configuration(host=str(server.make_url("")), api_key={"BearerToken": "Bearer fake"})
-        monkeypatch.setattr(kopf_thread, "own_cluster", lambda: Cluster(fake))
+        monkeypatch.setattr(watches, "own_cluster", lambda: Cluster(fake))
         yield api
 
 
 async def start_watching(api):
-    watching = asyncio.create_task(kopf_thread.watch(SELECTORS, [], lambda *_: None))
+    watching = asyncio.create_task(watches.watch_with_kopf(SELECTORS, [], lambda *_: None))
     await asyncio.wait_for(api.all_watched.wait(), 30)
     (thread,) = [each for each in threading.enumerate() if each.name == "kopf"]
     return watching, thread

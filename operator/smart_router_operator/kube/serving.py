@@ -1,9 +1,13 @@
-"""A server's certificate, renewed without a restart."""
+"""What the operator's and the store's servers share: a port, a certificate and a clean stop."""
 
 import asyncio
 import logging
+import signal
 import ssl
+from contextlib import AsyncExitStack
 from pathlib import Path
+
+from aiohttp import web
 
 from smart_router.errors import InputError
 
@@ -40,3 +44,24 @@ class Certificate:
                 self.load()
             except InputError as error:
                 _log.warning("keeping the old certificate: %s", error)
+
+
+async def listen(
+    stack: AsyncExitStack,
+    runner: web.AppRunner,
+    host: str | None,
+    port: int,
+    tls: ssl.SSLContext | None = None,
+) -> int:
+    """Serves until the stack closes, and returns the port. The host None is every interface."""
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    await web.TCPSite(runner, host, port, ssl_context=tls).start()
+    return int(runner.addresses[0][1])
+
+
+def stop_signal() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
