@@ -122,12 +122,12 @@ def test_a_stripped_restart_policy_is_named_as_the_cause(live):
 
 def test_a_proxy_that_never_opens_its_port_does_not_hold_the_agent_for_ever(live):
     unstarted = {"state": {"running": {"startedAt": live.api.stamp}}, "started": False}
-    add_pod(live, "a", unstarted, body=injected(pod({"proxy": "openai"})))
+    add_pod(live, "a", unstarted, body=injected(pod({"proxy": "openai=http://model/v1"})))
     live.wait(seconds=30)
-    assert injects(live, {"proxy": "openai"})
+    assert injects(live, {"proxy": "openai=http://model/v1"})
     live.wait(seconds=15)
     live.wait(seconds=3)
-    assert (injects(live, {"proxy": "openai"}), pods(live)) == (False, [])
+    assert (injects(live, {"proxy": "openai=http://model/v1"}), pods(live)) == (False, [])
 
 
 def test_a_quota_that_refuses_the_pause_is_named_and_raising_it_is_enough(live):

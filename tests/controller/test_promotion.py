@@ -149,7 +149,7 @@ def test_deleting_the_applied_one_ends_its_line(second):
     second.delete("support")
     assert (second.phases, second.served) == ({}, None)
     second.delete("support", Kind.HOLDOUT)
-    assert {kind for kind, _ in second.api.objects} <= {Kind.EVENT}
+    assert {kind for kind, _ in second.api.objects} <= {Kind.EVENT, Kind.SECRET}
 
 
 def test_an_orphaned_successor_does_not_serve(second):

@@ -38,7 +38,6 @@ NOT_PROXIED_ANNOTATION = f"{GROUP}/not-proxied"
 ENDED_AT_ANNOTATION = f"{GROUP}/ended-at"
 EXIT_CODE_ANNOTATION = f"{GROUP}/exit-code"
 PAUSE_KEY = "pause.json"  # in its ConfigMap
-KEY_VARIABLE = "SMART_ROUTER_SECRET"  # the sidecar's, and its name in the app's Secret
 
 JOB_CONTAINER = "job"
 SIDECAR_CONTAINER = "smart-router"

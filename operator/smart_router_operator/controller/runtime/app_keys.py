@@ -9,6 +9,7 @@ import logging
 import secrets
 from datetime import datetime, timedelta
 
+from smart_router.protocol import SECRET_VARIABLE
 from smart_router_operator.api import names
 from smart_router_operator.controller.state import App, AppKey
 from smart_router_operator.controller.writes import create
@@ -37,7 +38,7 @@ class AppKeys:
     async def _offer(self, app: AppKey) -> None:
         secret = {
             "metadata": {"name": names.key_name(app.name), "labels": names.own_labels(app.name)},
-            "stringData": {names.KEY_VARIABLE: secrets.token_hex(32)},
+            "stringData": {SECRET_VARIABLE: secrets.token_hex(32)},
         }
         try:
             await self._api.write(app.namespace, create(Kind.SECRET, secret))

@@ -26,7 +26,6 @@ from smart_router_operator.controller.lifecycle.pauses import must_idle, standin
 from smart_router_operator.controller.state import App, Holdout
 from smart_router_operator.controller.status import serving_pods
 from smart_router_operator.controller.status.generation import retrain_status
-from smart_router_operator.controller.status.recording import recording_conditions
 
 _MISSED_RUNS = 2  # one may be lost to a restart
 _GRACE = timedelta(minutes=5)  # for the second of them to finish
@@ -62,7 +61,7 @@ def holdout_status(app: App, lineage: Lineage, holdout: Holdout, now: datetime) 
             *_bill_may_rise(lineage, holdout, current),
             *_overdue(app, holdout, now),
             *serving_pods.conditions(app, now),
-            *recording_conditions(app, holdout, now),
+            *serving_pods.recording_conditions(app, holdout, now),
             *_forbidden(app),
         ],
         pods=serving_pods.count(app, live),

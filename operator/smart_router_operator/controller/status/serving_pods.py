@@ -1,10 +1,11 @@
-"""Which of an app's pods really serve, going by what their sidecars say, and why some do not."""
+"""What an app's pods and their sidecars say: which serve, which record, and why some do not."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from smart_router.protocol import UPGRADE_TOGETHER
+from smart_router.protocol import UPGRADE_TOGETHER, Mode
 from smart_router.storage.rollout import Rollout
+from smart_router.storage.store import StoreCause
 from smart_router_operator.api import names, statuses
 from smart_router_operator.api.statuses import (
     RECONCILING,
@@ -15,11 +16,18 @@ from smart_router_operator.api.statuses import (
     true,
 )
 from smart_router_operator.controller.lifecycle import pauses
-from smart_router_operator.controller.state import App, Generation, Pod, Sighting
+from smart_router_operator.controller.state import App, Generation, Holdout, Pod, Sighting
 
-MAX_ERROR = 300
+_MAX_ERROR = 300
 _MOST_ADVICE = 5
 _NOT_INJECTED = "created before the install or while the webhook was down; restart it"
+_LOSS_SHOWN = timedelta(hours=1)
+_REASONS = {
+    StoreCause.DOWN: "StoreDown",
+    StoreCause.FULL: "StoreFull",
+    StoreCause.QUOTA: "StoreQuota",
+    StoreCause.REFUSED: "WritesFailing",
+}
 
 
 def lags(seen: Sighting, rollout: Rollout) -> bool:
@@ -75,7 +83,7 @@ def conditions(app: App, now: datetime) -> Iterator[Condition]:
         message = f"{len(left)} of {len(app.pods)} pods call a model directly. {left[0].name}: "
         yield true(statuses.NOT_PROXIED, "LeftAlone", message + str(left[0].not_proxied))
     seen = (app.sightings[pod.uid] for pod in app.pods if pod.uid in app.sightings)
-    if advice := sorted({line[:MAX_ERROR] for each in seen for line in each.status.client_advice}):
+    if advice := sorted({line[:_MAX_ERROR] for each in seen for line in each.status.client_advice}):
         yield true(statuses.CLIENT_CHANGED, "BehindBaseUrl", " ".join(advice[:_MOST_ADVICE]))
 
 
@@ -101,7 +109,7 @@ def _sidecar_conditions(app: App) -> Iterator[Condition]:
     if errors:
         pod, (reason, text) = errors[0]
         message = f"{len(errors)} of {len(app.pods)} sidecars have a problem. {pod.name}: "
-        yield true(statuses.SIDECARS_FAILING, reason, message + text[:MAX_ERROR])
+        yield true(statuses.SIDECARS_FAILING, reason, message + text[:_MAX_ERROR])
     if missing := [pod for pod in app.pods if not pod.injected]:
         first = f"{missing[0].name}: {missing[0].trouble or _NOT_INJECTED}"
         message = f"{len(missing)} of {len(app.pods)} pods lack the sidecar. {first}"
@@ -121,4 +129,34 @@ def _error(app: App, pod: Pod) -> tuple[str, str] | None:
         return "ReleaseMismatch", f"{seen.status.mismatch} {UPGRADE_TOGETHER}"
     if seen.status.error:
         return "BadArtifact" if seen.status.artifact_fault else "SidecarError", seen.status.error
+    return None
+
+
+def recording_conditions(app: App, holdout: Holdout, now: datetime) -> Iterator[Condition]:
+    if holdout.split.mode is not Mode.DISABLED and (cause := _why_not_recording(app)):
+        yield true(statuses.NOT_RECORDING, *cause)
+    losses = [
+        (pod.name, seen.status)
+        for pod in app.pods
+        if (seen := app.sightings.get(pod.uid))
+        and seen.status.history_lost_at
+        and now.timestamp() - seen.status.history_lost_at.timestamp() < _LOSS_SHOWN.total_seconds()
+    ]
+    if losses:
+        lost = sum(status.history_lost for _, status in losses)
+        crashed = any(status.crashes for _, status in losses)
+        how = "when their server crashed" if crashed else "before they reached the store"
+        message = f"Sidecars lost {lost:,} parts of sessions {how}. See the log of {losses[0][0]}"
+        yield true(statuses.HISTORY_LOST, "ServerCrashed" if crashed else "Dropped", message)
+
+
+def _why_not_recording(app: App) -> tuple[str, str] | None:
+    if app.store_fault:  # an idle sidecar would not notice
+        return app.store_fault
+    for pod in app.pods:
+        if (seen := app.sightings.get(pod.uid)) and (cause := seen.status.recording_cause):
+            error = (seen.status.recording_error or cause)[:_MAX_ERROR]
+            return _REASONS[cause], f"{pod.name} cannot save history: {error}"
+    if app.pods and not any(pod.injected for pod in app.pods):
+        return "NoSidecars", "No pod of the app has the sidecar"
     return None

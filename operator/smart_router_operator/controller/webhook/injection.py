@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from smart_router.protocol import DEFAULT_PORT
+from smart_router.protocol import DEFAULT_PORT, SECRET_VARIABLE
 from smart_router.storage.rollout import ROLLOUT_KEY, STATUS_PORT
 from smart_router.storage.store import SIDECAR_AUDIENCE
 from smart_router_operator.api import names
@@ -145,12 +145,12 @@ def _sidecar(
     args += ["--port", str(ports.plugin), "--status-port", str(ports.status)]
     mount = {"name": _ROLLOUT_VOLUME, "mountPath": _ROLLOUT_FOLDER, "readOnly": True}
     # Optional, so that a missing key never blocks a pod. The sidecar then makes its own.
-    key = {"name": names.key_name(app), "key": names.KEY_VARIABLE, "optional": True}
+    key = {"name": names.key_name(app), "key": SECRET_VARIABLE, "optional": True}
     # No readiness or liveness probe: the kubelet counts a native sidecar in its pod's readiness.
     sidecar: Json = containers.container(names.SIDECAR_CONTAINER, args, [mount], installation) | {
         "image": installation.sidecar_image or installation.image,
         "restartPolicy": "Always",
-        "env": [{"name": names.KEY_VARIABLE, "valueFrom": {"secretKeyRef": key}}],
+        "env": [{"name": SECRET_VARIABLE, "valueFrom": {"secretKeyRef": key}}],
         "ports": [{"name": names.STATUS_PORT_NAME, "containerPort": ports.status}],
     }
     if spec.get("hostNetwork"):  # declared, it keeps two such pods off one node
