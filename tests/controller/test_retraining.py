@@ -88,7 +88,7 @@ def test_with_no_history_it_observes_says_what_it_lacks_and_grows_up(world):
     world.apply()
     world.train(outcome="observing", sessionsNeeded=100)
     assert world.state() == "Ready: Observing"
-    assert "history.text: opening" in world.message()
+    assert "history.text: turns" in world.message()
     assert (world.rollout.generation.observing, world.rollout.generation.expires_at) == (True, None)
 
     world.holdout(history={"text": "opening"})
