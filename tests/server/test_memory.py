@@ -9,8 +9,8 @@ import pytest
 
 from smart_router.limits import MIB
 from smart_router.protocol import Events
-from smart_router.server.budget import ceiling
-from smart_router.server.http.parse_cost import AS_MODELS, AS_PLAIN_DATA, ParseCost
+from smart_router.server.http.bodies import AS_MODELS, AS_PLAIN_DATA, ParseCost
+from smart_router.server.memory import ceiling
 from tests.server.app import CANCEL, TOOLS, new_id
 from tests.support.sidecar import eventually
 

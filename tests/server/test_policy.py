@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from smart_router.protocol import Arm, Mode, Reason, RouteRequest
 from smart_router.routing.outcome import MenuChoice
-from smart_router.server.deciding.answers import Answers, key_of
+from smart_router.server.deciding.decider import Answers, key_of
 from smart_router.server.deciding.policy import Policy
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import LiveGeneration, Rollout

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from smart_router.server import container
+from smart_router.server import memory
 from tests.support.sidecar import eventually
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="reads /proc")
@@ -163,4 +163,4 @@ def test_near_the_memory_limit_the_server_goes_though_the_proxy_is_larger():
 def test_the_memory_limit_is_read_from_either_kind_of_cgroup(tmp_path, file, text, limit):
     (tmp_path / "memory").mkdir()
     (tmp_path / file).write_text(text)
-    assert container.memory_limit(tmp_path) == limit
+    assert memory.container_limit(tmp_path) == limit

@@ -4,12 +4,17 @@ The caller states where content comes from and whether it may be disclosed. Noth
 """
 
 from smart_router.optimize.commands import CommandPlan
-from smart_router.optimize.config import OptimizeConfig, ToolPolicy
-from smart_router.optimize.errors import OptimizeError, RetrievalError, ScopeError
 from smart_router.optimize.isolated import IsolatedHeadroom
 from smart_router.optimize.optimizer import TokenOptimizer
-from smart_router.optimize.outcome import Backend, Optimized, Reason
-from smart_router.optimize.selection import Origin
+from smart_router.optimize.outcome import (
+    Backend,
+    Optimized,
+    OptimizeError,
+    Reason,
+    RetrievalError,
+    ScopeError,
+)
+from smart_router.optimize.selection import OptimizeConfig, Origin, ToolPolicy
 
 __all__ = [
     "Backend",

@@ -1,12 +1,13 @@
-"""Headroom's two MCP tools. Whatever goes wrong with them leaves here as `UnusableReplyError`."""
+"""A session with Headroom: whom it serves, and its two MCP tools."""
 
 import asyncio
+import weakref
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from smart_router.optimize.errors import OptimizeError
-from smart_router.optimize.outcome import Reason
+from smart_router.optimize.outcome import OptimizeError, Reason, ScopeError
 
 # Headroom counts the content as a chat message, which adds a few tokens to its bytes' worth.
 _MOST_FRAMING_TOKENS = 64
@@ -19,6 +20,8 @@ class McpSession(Protocol):
 
 
 class UnusableReplyError(OptimizeError):
+    """Whatever goes wrong with Headroom's tools leaves this module as one of these."""
+
     def __init__(self, reason: Reason) -> None:
         super().__init__(reason.value)
         self.reason = reason
@@ -102,3 +105,27 @@ def _validated(text: Any, shape: type[R]) -> R | None:
         return shape.model_validate_json(text)
     except ValidationError:  # never chained: it quotes the content
         return None
+
+
+@dataclass(frozen=True)
+class Scope:
+    tenant: str
+    run: str
+    issued: dict[str, bytes] = field(default_factory=dict, compare=False)  # handle: SHA-256
+
+
+# By id(), since a user's session may be unhashable, or equal to another tenant's.
+_scopes: dict[int, Scope] = {}
+
+
+def claim(session: McpSession, tenant: str, run: str) -> Scope:
+    """A session belongs for good to the first scope that uses it, whichever optimizer asks."""
+    if not (tenant and run):  # or everyone without a name would share one scope
+        raise ScopeError("Headroom is only used for a named tenant and run.")
+    wanted = Scope(tenant, run)
+    if id(session) not in _scopes:
+        weakref.finalize(session, _scopes.pop, id(session), None)
+    scope = _scopes.setdefault(id(session), wanted)
+    if scope != wanted:
+        raise ScopeError("This Headroom session serves another tenant or run. Open one for each.")
+    return scope

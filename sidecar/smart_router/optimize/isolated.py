@@ -10,9 +10,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TextIO
 
-from smart_router.optimize import scopes
-from smart_router.optimize.errors import OptimizeError
-from smart_router.optimize.headroom import McpSession
+from smart_router.optimize.headroom import McpSession, claim
+from smart_router.optimize.outcome import OptimizeError
 
 _ISOLATION = {
     # By default originals go, unencrypted, into a database that all of a user's processes read.
@@ -50,7 +49,7 @@ class IsolatedHeadroom:
         stack = AsyncExitStack()
         try:
             session = await self._start(stack)
-            scopes.claim(session, tenant, run)
+            claim(session, tenant, run)
             yield session
         finally:
             # Closed as if all went well, or MCP would wrap the caller's exception in a group.

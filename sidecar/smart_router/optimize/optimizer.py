@@ -5,12 +5,11 @@ import hashlib
 from collections.abc import Collection
 
 from smart_router.errors import InputError
-from smart_router.optimize import commands, headroom, scopes
+from smart_router.optimize import commands, headroom
 from smart_router.optimize.commands import DEFAULT_RTK_COMMANDS, Argv, CommandPlan
-from smart_router.optimize.errors import RetrievalError, ScopeError
 from smart_router.optimize.headroom import Compression, McpSession, UnusableReplyError
 from smart_router.optimize.loss import is_lossless
-from smart_router.optimize.outcome import Backend, Optimized, Reason
+from smart_router.optimize.outcome import Backend, Optimized, Reason, RetrievalError, ScopeError
 from smart_router.optimize.selection import Origin, reason_to_withhold, reason_unfit, stated_origin
 
 # A first compression takes about a second, and later ones a tenth of that.
@@ -61,7 +60,7 @@ class TokenOptimizer:
         reason = reason_to_withhold(stated_origin(origin), allow_external) or reason_unfit(content)
         if reason or self._session is None:
             return Optimized.unchanged(content, reason or Reason.NO_SESSION)
-        scope = scopes.claim(self._session, tenant, run)
+        scope = headroom.claim(self._session, tenant, run)
         try:
             async with asyncio.timeout(deadline_seconds):
                 reply = await headroom.compress(self._session, content, deadline_seconds)
@@ -80,7 +79,7 @@ class TokenOptimizer:
         """The exact original. Raises `ScopeError` or `RetrievalError` rather than return less."""
         if self._session is None:
             raise RetrievalError("This optimizer has no Headroom session to retrieve from.")
-        expected = scopes.claim(self._session, tenant, run).issued.get(handle)
+        expected = headroom.claim(self._session, tenant, run).issued.get(handle)
         if expected is None:
             raise ScopeError("That handle was not issued to this tenant and run by this session.")
         try:

@@ -1,10 +1,14 @@
-"""What became of a command or of some content, and why."""
+"""What became of a command or of some content, and why.
+
+A compression that fails is no error, since it gives back the original.
+"""
 
 import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
+from smart_router.errors import SmartRouterError
 from smart_router.protocol import CHARS_PER_TOKEN
 
 
@@ -56,3 +60,15 @@ class Optimized:
     def unchanged(cls, content: str, reason: Reason) -> Self:
         tokens = math.ceil(len(content) / CHARS_PER_TOKEN)
         return cls(content, Backend.PASSTHROUGH, reason, tokens, tokens)
+
+
+class OptimizeError(SmartRouterError):
+    """Headroom could not be used, and there is no original to fall back on."""
+
+
+class ScopeError(OptimizeError):
+    """The session or the handle is not this tenant's and run's. Nothing was sent."""
+
+
+class RetrievalError(OptimizeError):
+    """The exact original could not be had."""

@@ -19,13 +19,6 @@ from smart_router.storage.store import TOKEN_FILE, StoreAddress
 
 log = logging.getLogger(__name__)
 
-_DECIDED_BY_A_ROLLOUT = {
-    *("artifact", "mode", "route_fraction", "holdout_fraction", "never_prune", "recovery"),
-    *("max_declarations", "store", "namespace", "app", "history_text", "top_up", "pricing"),
-    *("keep_cache", "redact"),
-    "rehearse_usd_per_day",
-}
-
 
 def _split_at_commas(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
@@ -38,22 +31,10 @@ _Seconds = Annotated[float, Field(gt=0)]
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$")]
 
 
-class SidecarOptions(BaseModel):
-    """One field for each flag. `smart-router sidecar --help` says what they mean."""
+class _RolloutFlags(BaseModel):
+    """The flags that stand in for the operator's rollout. Most have the name of its field."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    port: _Port = DEFAULT_PORT
-    status_port: _Port | None = None
-    status_host: str | None = None
-    rollout: Path | None = None
-    supervise: bool = False
-    token_file: Path = Path(TOKEN_FILE)
-    flush_seconds: _Seconds = 30
-    memory_mib: int | None = Field(default=None, gt=0)
-    judges: Annotated[list[Judge], _Commas] = []  # empty: the artifact's own
-    judge_model: str = "gemini-3.5-flash-lite"
-    judge_deadline: _Seconds = 0.7  # inside the plugin's one second
 
     artifact: Path | None = None
     mode: Annotated[Mode, BeforeValidator(str.lower)] = Mode.DISABLED
@@ -72,6 +53,26 @@ class SidecarOptions(BaseModel):
     history_text: HistoryText = "none"
     redact: list[_Pattern] = []
 
+    def rollout_by_hand(self) -> Rollout:
+        flags, store = dict(self), StoreAddress(url=self.store) if self.store else None
+        return Rollout.model_validate(flags | {"split": Split(**flags), "store": store})
+
+
+class SidecarOptions(_RolloutFlags):
+    """One field for each flag. `smart-router sidecar --help` says what they mean."""
+
+    port: _Port = DEFAULT_PORT
+    status_port: _Port | None = None
+    status_host: str | None = None
+    rollout: Path | None = None
+    supervise: bool = False
+    token_file: Path = Path(TOKEN_FILE)
+    flush_seconds: _Seconds = 30
+    memory_mib: int | None = Field(default=None, gt=0)
+    judges: Annotated[list[Judge], _Commas] = []  # empty: the artifact's own
+    judge_model: str = "gemini-3.5-flash-lite"
+    judge_deadline: _Seconds = 0.7  # inside the plugin's one second
+
     @classmethod
     def parse(cls, flags: Mapping[str, object]) -> Self:
         try:
@@ -80,30 +81,9 @@ class SidecarOptions(BaseModel):
             field = str(error.errors()[0]["loc"][0])
             problem = first_problem(error).partition(": ")[2]
             raise InputError(f"{_flag(field)} (SMART_ROUTER_{field.upper()}): {problem}") from error
-        if options.rollout and (ignored := sorted(_DECIDED_BY_A_ROLLOUT & flags.keys())):
+        if options.rollout and (ignored := sorted(flags.keys() & _RolloutFlags.model_fields)):
             log.warning("ignoring %s: the rollout decides", ", ".join(map(_flag, ignored)))
         return options
-
-    def rollout_by_hand(self) -> Rollout:
-        return Rollout(
-            namespace=self.namespace,
-            app=self.app,
-            split=Split(
-                mode=self.mode,
-                route_fraction=self.route_fraction,
-                holdout_fraction=self.holdout_fraction,
-            ),
-            store=StoreAddress(url=self.store) if self.store else None,
-            never_prune=self.never_prune,
-            recovery=self.recovery,
-            top_up=self.top_up,
-            pricing=self.pricing,
-            rehearse_usd_per_day=self.rehearse_usd_per_day,
-            max_declarations=self.max_declarations,
-            keep_cache=self.keep_cache,
-            history_text=self.history_text,
-            redact=self.redact,
-        )
 
 
 def _flag(field: str) -> str:

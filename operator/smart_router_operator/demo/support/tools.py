@@ -75,7 +75,7 @@ def _act(action: Record, args: Record) -> Record:
         case {"find": table}:
             return TABLES[table].one(**args)
         case {"list": table}:
-            return {action.get("as", table): TABLES[table].find(**args)}
+            return {str(action.get("as", table)): TABLES[table].find(**args)}
         case {"update": table}:
             return TABLES[table].update(args[TABLES[table].key], **given)
         case {"add": table}:

@@ -10,18 +10,24 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 from cachetools import Cache, LRUCache
 
+from smart_router.errors import describe
 from smart_router.inference.engine import Engine, Index
 from smart_router.limits import MIB
 from smart_router.protocol import Tool, joint_digest
-from smart_router.server import heap
-from smart_router.server.budget import MemoryBudget, NoMemoryError
-from smart_router.server.deciding.known_tools import KnownTool
-from smart_router.server.deciding.loading import describe
+from smart_router.routing.catalog.declarations import searchable_text
+from smart_router.server import memory
+from smart_router.server.memory import MemoryBudget, NoMemoryError
 
 log = logging.getLogger(__name__)
+
+# What indexing takes at its peak, as measured on real and on made-up catalogues.
+_BYTES_PER_TOOL = 5000
+_BYTES_PER_CHARACTER = 10
+_BYTES_PER_NEW_WORD = 550
 
 _USUAL_BYTES = 80 * MIB  # beside the largest catalogue; the rest of the budget is for requests
 _BYTES_PER_CATALOG = 16_384
@@ -32,6 +38,41 @@ _LEAST_STAY_SECONDS = 5
 # Long enough for a catalogue that the artifact knows, short enough for the plugin's deadline.
 _PATIENCE_SECONDS = 0.1
 _RETRY_SECONDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class KnownTool:
+    tool: Tool
+    digest: str
+    tokens: float
+    index_bytes: int
+
+
+class KnownTools:
+    """Where tool lists differ by user, most tools of a new list have been checked and measured."""
+
+    def __init__(self) -> None:
+        self._by_name: WeakValueDictionary[str, KnownTool] = WeakValueDictionary()
+
+    def recognise(self, declaration: object) -> KnownTool | None:
+        """Takes parsed JSON that nothing has checked yet."""
+        if not isinstance(declaration, dict) or not isinstance(
+            name := declaration.get("name"), str
+        ):
+            return None
+        known = self._by_name.get(name)
+        said = {"description": "", "parameters": None, "response": None} | declaration
+        return known if known and said == vars(known.tool) else None
+
+    def learn(self, tool: Tool, vocabulary: set[int], room: int) -> KnownTool:
+        """`vocabulary` collects the hashes of a catalogue's words, for as long as there is room."""
+        text, before = searchable_text(tool), len(vocabulary)
+        size = _BYTES_PER_TOOL + len(text) * _BYTES_PER_CHARACTER
+        if size <= room:
+            vocabulary.update(map(hash, text.split()))
+        size += (len(vocabulary) - before) * _BYTES_PER_NEW_WORD
+        known = self._by_name[tool.name] = KnownTool(tool, tool.digest(), tool.tokens(), size)
+        return known
 
 
 @dataclass(eq=False)
@@ -137,7 +178,7 @@ class PostedCatalogs:
         self._known.update(busy)
         if self._uncollected >= _LARGE_BYTES:
             self._uncollected = 0
-            heap.release()
+            memory.release()
 
     def find(self, digest: str, agent: str) -> PostedCatalog | None:
         """An agent may use the declarations that another one posted, with an index of its own."""

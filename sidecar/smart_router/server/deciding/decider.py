@@ -6,9 +6,12 @@ from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
+from cachetools import LRUCache
 
+from smart_router.errors import describe
 from smart_router.inference.engine import Engine, Index
 from smart_router.inference.live_judge import CANDIDATES, LiveJudge
+from smart_router.limits import MIB
 from smart_router.protocol import (
     CHARS_PER_TOKEN,
     Mode,
@@ -18,22 +21,28 @@ from smart_router.protocol import (
     TopUpReply,
     TopUpRequest,
     Usage,
+    short_hash,
 )
 from smart_router.routing.choosing.options import widest
 from smart_router.routing.outcome import Conditions, MenuChoice
 from smart_router.routing.router import MIN_TOOLS
-from smart_router.server.deciding.answers import Answers, key_of
+from smart_router.server.deciding.cache_guard import Forecasts
 from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
-from smart_router.server.deciding.forecasts import Forecasts
-from smart_router.server.deciding.loading import describe
 from smart_router.server.deciding.policy import Policy
 from smart_router.server.deciding.queue import Caller, DecisionQueue, OverloadedError
 from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.metrics import SidecarMetrics
+from smart_router.session.key import SessionKey
 
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 60
+
+Key = tuple[str, str, str]
+
+_CAPACITY_BYTES = 4 * MIB
+_BYTES_PER_REPLY = 2048
+_BYTES_PER_NAME = 8  # the text is the catalogue's
 
 
 class Decider:
@@ -203,3 +212,36 @@ def _widest(catalog: PostedCatalog, conditions: Conditions) -> list[str] | None:
     required = np.array([name in conditions.never_prune for name in names])
     kept = widest(names, np.zeros(len(names)), required, conditions.max_declarations)
     return [name for name, keep in zip(names, kept, strict=True) if keep]
+
+
+class Answers:
+    """What recent sessions were told, so that a retry gets the same answer."""
+
+    def __init__(self) -> None:
+        self._given: LRUCache[Key, RouteReply] = LRUCache(_CAPACITY_BYTES, _size)
+
+    def keep(self, key: Key, reply: RouteReply) -> None:
+        if not reply.undecided and reply.reason is not Reason.DISABLED:
+            self._given[key] = reply
+
+    def recall(self, key: Key) -> RouteReply | None:
+        return self._given.get(key)
+
+    def review(self, policy: Policy) -> None:
+        for key, reply in list(self._given.items()):
+            self._given[key] = policy.reviewed(reply)
+
+
+def key_of(request: RouteRequest, *, by_message: bool) -> Key:
+    """A menu holds only for the tools that it was chosen from.
+
+    Behind a front end, two callers may give the same session id, and must not share an answer.
+    Other programs rely on us to keep a session's menu, whatever its next message says.
+    """
+    message = short_hash(request.message) if by_message else ""
+    return SessionKey.of(request).digest(), request.catalog, message
+
+
+def _size(reply: RouteReply) -> int:
+    names = len(reply.menu or ()) + len(reply.hand_over) + len(reply.listed or ())
+    return _BYTES_PER_REPLY + _BYTES_PER_NAME * names

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,22 +11,20 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from smart_router.backoff import Backoff
-from smart_router.errors import InputError, first_problem
+from smart_router.errors import InputError, SmartRouterError, describe, first_problem
+from smart_router.inference.embedder import Embedder
+from smart_router.inference.engine import Engine
 from smart_router.inference.live_judge import LiveJudge
 from smart_router.protocol import Reason
-from smart_router.server import heap
+from smart_router.routing.settings import Judge
+from smart_router.server import memory
 from smart_router.server.deciding.catalogs import PostedCatalogs
-from smart_router.server.deciding.loading import (
-    BadArtifactError,
-    describe,
-    fetch,
-    open_engine,
-    open_judge,
-)
 from smart_router.server.deciding.policy import Policy
 from smart_router.server.options import SidecarOptions
 from smart_router.storage import artifact as artifacts
+from smart_router.storage.backends import open_store
 from smart_router.storage.rollout import ArtifactFault, LiveGeneration, Rollout, SidecarStatus
+from smart_router.storage.store import NotFoundError, StoreAddress
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +129,7 @@ class Rollouts:
                 permanent = isinstance(error, InputError)
             else:
                 self._load_error, self._artifact_fault, self.settled = None, None, True
-                heap.release()
+                memory.release()
                 return
             await asyncio.sleep(_UNUSABLE_RETRY_SECONDS if permanent else pauses.next())
 
@@ -166,3 +164,61 @@ class Rollouts:
 def _source(rollout: Rollout) -> object:
     """What must change for a load to start afresh."""
     return rollout.generation and (rollout.generation.sha256, rollout.store)
+
+
+class BadArtifactError(SmartRouterError):
+    """The store answered, and has no good copy. The operator has one made when it hears that."""
+
+    def __init__(self, fault: ArtifactFault, message: str) -> None:
+        super().__init__(message)
+        self.fault = fault
+
+
+def fetch(generation: LiveGeneration, store: StoreAddress | None, token_file: Path) -> bytes:
+    if store is None:
+        raise InputError("the rollout names no store")
+    try:
+        data = open_store(store, token_file).get(generation.artifact)
+    except NotFoundError as error:
+        raise BadArtifactError(ArtifactFault.MISSING, str(error)) from error
+    if hashlib.sha256(data).hexdigest() != generation.sha256:
+        raise BadArtifactError(
+            ArtifactFault.CORRUPT,
+            "the artifact is corrupt: its SHA-256 is not the one in the rollout",
+        )
+    return data
+
+
+def open_engine(data: bytes | None, judges: Sequence[Judge], previous: Engine | None) -> Engine:
+    """With no artifact, day zero. `judges`, if there are any, replace the artifact's own."""
+    if data is None:
+        return Engine(None)
+    artifact = artifacts.decode(data)
+    if judges:
+        unwanted = "xgboost" in artifact.settings.judges and "xgboost" not in judges
+        artifact = replace(
+            artifact,
+            settings=artifact.settings.model_copy(update={"judges": list(judges)}),
+            agents={} if unwanted else artifact.agents,
+        )
+    return Engine(artifact, _embedder_for(artifact, previous))
+
+
+def _embedder_for(artifact: artifacts.Artifact, previous: Engine | None) -> Embedder | None:
+    """The one in use if it will do, since a second would double the memory during a swap."""
+    named, files = artifact.settings.embedder, artifact.embedder_files
+    old = previous.artifact if previous else None
+    if previous and old and (old.settings.embedder, old.embedder_files) == (named, files):
+        return previous.embedder
+    if named.provider == "gemini":
+        from smart_router.inference.gemini import GeminiEmbedder
+
+        return GeminiEmbedder(named, serving=True)
+    return None
+
+
+def open_judge(engine: Engine, options: SidecarOptions) -> LiveJudge | None:
+    judges = options.judges or engine.settings.judges
+    if "llm_live" not in judges:
+        return None
+    return LiveJudge(options.judge_model, options.judge_deadline, alone=len(set(judges)) == 1)

@@ -1,9 +1,9 @@
 """Reads requests, and refuses those past a limit before any work is spent on them."""
 
 import asyncio
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -19,8 +19,11 @@ from smart_router.limits import (
     MIB,
 )
 from smart_router.protocol import CatalogRequest, Tool, Wire
-from smart_router.server.budget import Claim
-from smart_router.server.http.parse_cost import AS_MODELS
+from smart_router.server.memory import Claim
+
+_CHUNK_BYTES = 256 * 1024
+_WIDEST = 4  # one emoji makes every character of its string this many bytes
+_NOT_WORTH_REFINING = 4 * MIB
 
 Body = TypeVar("Body", bound=Wire)
 T = TypeVar("T")
@@ -33,6 +36,51 @@ _INLINE_BYTES = 64 * 1024  # parsing this takes about as long as a decision
 _NAMED_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
 
 
+@dataclass(frozen=True)
+class ParseCost:
+    """What a JSON text will take in memory, told without parsing it.
+
+    Its length says little: `{},` is three bytes, and a thousand once it is a model. So we count its
+    containers and items too. The costs were measured on CPython 3.11.
+    """
+
+    container: int  # bytes for each
+    item: int
+    copies: int  # of the whole text
+
+    def of(self, data: bytes | bytearray) -> int:
+        copies = len(data) * self.copies
+        if (rough := copies + len(data) * _WIDEST + self._structure(data)) <= _NOT_WORTH_REFINING:
+            return rough
+        total, in_string, escape = copies, False, b""
+        width = 1 if _is_ascii(data) else _WIDEST
+        for start in range(0, len(data), _CHUNK_BYTES):
+            chunk = (escape + data[start : start + _CHUNK_BYTES]).replace(b"\\\\", b"/")
+            escape = b"\\" if chunk.endswith(b"\\") else b""
+            pieces = chunk.replace(b'\\"', b"/").split(b'"')
+            total += len(chunk) + self._structure(b"".join(pieces[in_string::2]))
+            in_string ^= len(pieces) % 2 == 0
+            if width > 1:  # the pieces at a chunk's ends may belong to a wide string
+                wide = [
+                    pieces[0],
+                    *pieces[1:][-1:],
+                    *(it for it in pieces[1:-1] if not _is_ascii(it)),
+                ]
+                total += (width - 1) * sum(map(len, wide))
+        return total
+
+    def _structure(self, text: bytes | bytearray) -> int:
+        return (text.count(b"}") + text.count(b"]")) * self.container + text.count(b",") * self.item
+
+
+def _is_ascii(text: bytes | bytearray) -> bool:
+    return text.isascii() and b"\\u" not in text
+
+
+AS_PLAIN_DATA = ParseCost(container=160, item=50, copies=0)  # as a catalogue's schemas are
+AS_MODELS = ParseCost(container=900, item=120, copies=2)  # checking and recording copy the text
+
+
 class RefusalError(SmartRouterError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -40,9 +88,7 @@ class RefusalError(SmartRouterError):
 
 
 def refusal(status: int, message: str) -> web.Response:
-    return web.Response(
-        status=status, text=json.dumps({"error": message}), content_type="application/json"
-    )
+    return web.json_response({"error": message}, status=status)
 
 
 async def read(request: web.Request) -> bytearray:

@@ -7,11 +7,15 @@ from aiohttp import web
 from cachetools import LRUCache
 
 from smart_router.protocol import Tool
-from smart_router.server.budget import MemoryBudget, NoMemoryError
-from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
-from smart_router.server.deciding.known_tools import KnownTool, KnownTools
+from smart_router.server.deciding.catalogs import (
+    KnownTool,
+    KnownTools,
+    PostedCatalog,
+    PostedCatalogs,
+)
 from smart_router.server.http import bodies
-from smart_router.server.http.parse_cost import AS_PLAIN_DATA
+from smart_router.server.http.bodies import AS_PLAIN_DATA
+from smart_router.server.memory import MemoryBudget, NoMemoryError
 
 _REFUSALS_KEPT = 64
 

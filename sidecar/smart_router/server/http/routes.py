@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from smart_router.errors import describe
 from smart_router.inference.engine import Engine, Index
 from smart_router.protocol import (
     PATIENCE_HEADER,
@@ -29,16 +30,15 @@ from smart_router.protocol import (
     TopUpRequest,
     Wire,
 )
-from smart_router.server.budget import MemoryBudget, NoMemoryError
+from smart_router.server.deciding.cache_guard import Forecasts
 from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
 from smart_router.server.deciding.decider import Decider
-from smart_router.server.deciding.forecasts import Forecasts
-from smart_router.server.deciding.loading import describe
 from smart_router.server.deciding.queue import Caller, DecisionQueue, OverloadedError
 from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.http import bodies
 from smart_router.server.http.bodies import RefusalError, refusal
 from smart_router.server.http.catalog_intake import CatalogIntake
+from smart_router.server.memory import MemoryBudget, NoMemoryError
 from smart_router.server.metrics import SidecarMetrics
 from smart_router.server.recording.rehearsal_budget import RehearsalBudget
 from smart_router.server.recording.spool import Spool

@@ -16,11 +16,11 @@ from aiohttp import web
 
 from smart_router.errors import SmartRouterError
 from smart_router.providers.pricing import load_price_list
-from smart_router.server import container, heap
-from smart_router.server.budget import MemoryBudget, ceiling
+from smart_router.server import memory
 from smart_router.server.deciding.catalogs import PostedCatalogs
 from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.http.routes import Routes
+from smart_router.server.memory import MemoryBudget, ceiling
 from smart_router.server.metrics import SidecarMetrics
 from smart_router.server.options import SidecarOptions
 from smart_router.server.recording.rehearsal_budget import RehearsalBudget
@@ -42,7 +42,7 @@ _BUFFER_BYTES = 32 * 1024
 
 def run(options: SidecarOptions, vitals: Vitals, listening: Listening) -> NoReturn:
     """Serves until SIGTERM or SIGINT, and then ends the process."""
-    heap.share_one_heap()
+    memory.share_one_heap()
     asyncio.new_event_loop().run_until_complete(_serve(options, vitals, listening))
     vitals.running = False
     sys.stdout.flush()
@@ -51,7 +51,7 @@ def run(options: SidecarOptions, vitals: Vitals, listening: Listening) -> NoRetu
 
 
 async def _serve(options: SidecarOptions, vitals: Vitals, listening: Listening) -> None:
-    budget = MemoryBudget(ceiling(options.memory_mib, container.memory_limit()))
+    budget = MemoryBudget(ceiling(options.memory_mib, memory.container_limit()))
     catalogs, metrics = PostedCatalogs(budget), SidecarMetrics(vitals)
     rollouts, spool = Rollouts(options, catalogs), Spool(options, catalogs, metrics, vitals)
     rehearsals = RehearsalBudget(options.token_file)

@@ -15,7 +15,7 @@ from pathlib import Path
 from smart_router.errors import InputError, SmartRouterError
 from smart_router.protocol import DEFAULT_PORT, SECRET_VARIABLE
 from smart_router.proxy.upstreams import parse_upstreams, with_built_in
-from smart_router.server import container
+from smart_router.server import memory
 from smart_router.server.process.supervisor import Child, Supervisor
 from smart_router.server.vitals import Vitals
 
@@ -63,7 +63,7 @@ def launch(
         server.run()
     # The proxy stops first, since its last requests still report to the server.
     children = [proxy, server] if proxy else [server]
-    return Supervisor(children, restart, container.memory_limit() if restart else None).run()
+    return Supervisor(children, restart, memory.container_limit() if restart else None).run()
 
 
 class _Server(Child):

@@ -20,7 +20,7 @@ from typing import NoReturn
 from smart_router.backoff import Backoff
 from smart_router.errors import InputError, SmartRouterError
 from smart_router.limits import MIB
-from smart_router.server.container import private_bytes
+from smart_router.server.memory import private_bytes
 
 log = logging.getLogger(__name__)
 

@@ -12,20 +12,29 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from smart_router.backoff import Backoff
+from smart_router.errors import describe
 from smart_router.limits import MIB
 from smart_router.protocol import CatalogRequest, Session, short_hash
 from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
-from smart_router.server.deciding.loading import describe
 from smart_router.server.deciding.policy import Policy
 from smart_router.server.metrics import SidecarMetrics
 from smart_router.server.options import SidecarOptions
-from smart_router.server.recording.destination import Destination, RecordingFault
 from smart_router.server.recording.privacy import Privacy
 from smart_router.server.vitals import Vitals
 from smart_router.storage import history
-from smart_router.storage.store import Keys, StoreCause, StoreRefusedError
+from smart_router.storage.backends import open_store
+from smart_router.storage.store import (
+    AlreadyExistsError,
+    Keys,
+    Store,
+    StoreAddress,
+    StoreCause,
+    StoreError,
+    StoreRefusedError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +48,45 @@ _LAST_FLUSH_SECONDS = 8
 # How many flush periods a refused batch waits before each further attempt. A new IAM grant can take
 # some minutes to work.
 _PERIODS_AFTER_REFUSAL = (1, 10)
+
+
+@dataclass(frozen=True)
+class RecordingFault:
+    cause: StoreCause
+    message: str
+
+
+class Destination:
+    """The store that history goes to, and whether it is taking it."""
+
+    def __init__(self, token_file: Path) -> None:
+        self.address: StoreAddress | None = None
+        self.keys = Keys("", "")
+        self.fault: RecordingFault | None = None
+        self._token_file = token_file
+        self._opened: tuple[StoreAddress, Store] | None = None
+
+    async def put(self, key: str, data: bytes) -> None:
+        assert self.address
+        await asyncio.to_thread(self._put, self.address, key, data)
+
+    def _put(self, address: StoreAddress, key: str, data: bytes) -> None:
+        if self._opened is None or self._opened[0] != address:
+            self._opened = address, open_store(address, self._token_file)
+        with suppress(AlreadyExistsError):  # an earlier attempt, or another replica, wrote it
+            self._opened[1].put(key, data)
+
+    def failed(self, error: Exception) -> None:
+        """The first message for a cause stands, since the operator acts on each change of it."""
+        cause = error.cause if isinstance(error, StoreError) else StoreCause.DOWN
+        if self.fault is None or self.fault.cause != cause:
+            self.fault = RecordingFault(cause, describe(error))
+            log.warning("cannot record to the store: %s", self.fault.message)
+
+    def worked(self) -> None:
+        if self.fault:
+            log.info("recording to the store again")
+        self.fault = None
 
 
 @dataclass(eq=False)

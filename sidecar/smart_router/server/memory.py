@@ -6,8 +6,13 @@ catalogues that we keep draw on the same allowance. The amounts are estimates th
 tests/bench/memory.py checks them against the real peak.
 """
 
+import ctypes
+import gc
+import mmap
+import platform
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from smart_router.errors import SmartRouterError
 from smart_router.limits import MIB
@@ -24,6 +29,12 @@ _ORDINARY_BYTES = MIB // 2
 _CROWD_BYTES = 16 * MIB
 _PASSING_BYTES = 16 * MIB  # never kept, so that a large request always gets its turn
 
+_LIMIT_FILES = ("memory.max", "memory/memory.limit_in_bytes")  # cgroup v2, and v1
+_NO_LIMIT = 2**60  # cgroup v1 says "none" with a huge number
+
+_M_ARENA_MAX = -8
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
 
 class NoMemoryError(SmartRouterError):
     def __init__(self, needed: int, for_good: bool) -> None:
@@ -36,13 +47,13 @@ class NoMemoryError(SmartRouterError):
         self.needed, self.for_good = needed, for_good
 
 
-def ceiling(asked_mib: int | None, container_limit: int | None) -> int:
-    """The most that the server's process may hold. The rest of a limit is for the other two."""
+def ceiling(asked_mib: int | None, limit: int | None) -> int:
+    """The most that the server may hold. The rest of the container's limit is for the other two."""
     if asked_mib:
         wanted = asked_mib * MIB
     else:  # a limit above the usual 1 GiB is a request for more
-        wanted = max(_USUAL_CEILING, (container_limit or 0) * _USUAL_CEILING // (1024 * MIB))
-    return min(wanted, container_limit * 4 // 5) if container_limit else wanted
+        wanted = max(_USUAL_CEILING, (limit or 0) * _USUAL_CEILING // (1024 * MIB))
+    return min(wanted, limit * 4 // 5) if limit else wanted
 
 
 class MemoryBudget:
@@ -83,3 +94,33 @@ class Claim:
     def resize(self, size: int) -> None:
         self._budget.move(self.size, size)
         self.size = size
+
+
+def container_limit(cgroup: Path = Path("/sys/fs/cgroup")) -> int | None:
+    for name in _LIMIT_FILES:
+        with suppress(OSError, ValueError):  # cgroup v2 says "max"
+            if (limit := int((cgroup / name).read_text())) < _NO_LIMIT:
+                return limit
+    return None
+
+
+def private_bytes(pid: int) -> int:
+    """Leaves out the pages of files, which the kernel takes back before it kills anything."""
+    try:
+        _, resident, of_files, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+    except OSError:
+        return 0
+    return (resident - of_files) * mmap.PAGESIZE
+
+
+def share_one_heap() -> None:
+    """Otherwise each loading thread keeps a heap of its own, as large as it ever was."""
+    if _glibc:
+        _glibc.mallopt(_M_ARENA_MAX, 1)
+
+
+def release() -> None:
+    """After a swap: the old routers hold cycles, and would linger until a rare full collection."""
+    gc.collect()
+    if _glibc:
+        _glibc.malloc_trim(0)
