@@ -82,5 +82,6 @@ def test_a_catalogue_that_is_still_being_indexed_fails_open_within_the_limit(api
         reply = sidecar.route(posted["catalog"], new_id(), CANCEL)
     finally:
         api.awake.set()
-    assert (posted["ready"], reply["reason"], len(reply["tools"])) == (False, "fail-open", 512)
+    # Of 512, seven are left for our own tools and what they find.
+    assert (posted["ready"], reply["reason"], len(reply["tools"])) == (False, "fail-open", 505)
     assert sidecar.register(tools) == posted["catalog"]
