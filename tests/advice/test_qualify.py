@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from smart_router_operator.qualify import screen
@@ -161,6 +163,21 @@ def test_tool_search_stands_beside_us_where_the_model_has_it(command, project):
     assert "\n    tool search " in wide
     assert "tool search is the better choice for tools.json" in wide
     assert "tool search" not in command("--model", "gemini-3.5-flash").out
+
+
+def test_chats_limit_on_tools_does_not_bind_a_responses_agent(project):
+    def verdict(form, *flags):
+        declared = [form(tool.model_dump(exclude_none=True)) for tool in sized_tools(200)]
+        project("tools.json", json.dumps(declared))
+        [agent] = run(
+            "qualify", "--catalog", "tools.json", "--model", "gpt-5.4", *flags, "--json"
+        ).json["agents"]
+        return agent["verdict"], "--api responses" in agent["reason"]
+
+    assert verdict(lambda tool: {"type": "function", "function": tool}) == ("OVER_LIMIT", False)
+    assert verdict(lambda tool: {"type": "function", **tool}) == ("GO", False)
+    assert verdict(dict) == ("OVER_LIMIT", True)
+    assert verdict(dict, "--api", "responses") == ("GO", False)
 
 
 def test_many_agents_lead_with_those_that_matter(capsys):

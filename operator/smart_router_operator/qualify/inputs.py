@@ -6,8 +6,7 @@ from pathlib import Path
 
 from smart_router.errors import InputError
 from smart_router.protocol import Tool
-from smart_router_operator.history.readers import read_catalog
-from smart_router_operator.history.readers.catalog import union
+from smart_router_operator.history.readers.catalog import read_catalog_and_api, union
 from smart_router_operator.qualify.payoff import Declared
 
 
@@ -17,7 +16,8 @@ def declared_agents(app: str | None, catalog: Path | None) -> list[Declared]:
 
         return [each.declared for each in inspect_app(app)[1]]
     if catalog and not app:
-        return [Declared(catalog.name, read_catalog(catalog))]
+        tools, api = read_catalog_and_api(catalog)
+        return [Declared(catalog.name, tools, api=api)]
     raise InputError("give either --app MODULE:AGENT or --catalog FILE")
 
 
