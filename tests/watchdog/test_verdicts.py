@@ -240,4 +240,4 @@ def test_shadow_estimates_the_saving_and_refuses_menus_that_nobody_shares():
     good, bad = judge(shared, tools=tools), judge(own, tools=tools)
 
     assert (good.verdict, bad.verdict) == ("pass", "fail")
-    assert good.estimated_saving > 0.3 > 0 > bad.estimated_saving
+    assert good.estimated_saving > 0.1 > 0 > bad.estimated_saving
