@@ -31,12 +31,20 @@ def day_zero(name, app, **spec):
     return resource("RouterGeneration", name, app=app, **defaults | spec)
 
 
+def hasten_history(namespace):
+    """Returns the annotations of a pod whose sidecar is to save its history every second."""
+    flush = "--from-literal=SMART_ROUTER_FLUSH_SECONDS=1"
+    namespace.kubectl("create", "secret", "generic", "sidecar", flush)
+    return {"smartrouter.dev/env-secret": "sidecar"}
+
+
 class App:
     name = "support"
 
     def __init__(self, namespace):
         self.namespace = namespace
-        self._batches = count(1)
+        # Probes are repeated until something has happened, so they are numbered apart.
+        self._batches, self._probes = count(1), count(1000)
 
     def pod(self):
         return self.namespace.list("pods", f"smartrouter.dev/app={self.name}")[0]
@@ -64,15 +72,21 @@ class App:
         """Waits until the Live generation is in use, and the status says so."""
         until(lambda: self.serving() == self.live() and self.holdout()["pods"]["serving"] == 1)
 
+    def replace_pod(self, *command):
+        self.namespace.kubectl(*command)
+        self.namespace.kubectl("rollout", "status", f"deployment/{self.name}", "--timeout=3m")
+        until(lambda: len(self.namespace.list("pods", f"smartrouter.dev/app={self.name}")) == 1)
+        self.settle()
+
     def _url(self, service):
         return self.namespace.path("services", f"{service}:http/proxy")
 
     def _converse(self, session, conversation):
         return traffic.converse(self.namespace.api, self._url("support"), session, conversation)
 
-    def send(self, sessions, mix="usual"):
+    def send(self, sessions, mix="usual", probe=False):
         """The ids are the same on every run, and so are the arms and the held-out tenth."""
-        batch = next(self._batches)
+        batch = next(self._probes if probe else self._batches)
         ids = [f"{mix}-{batch}-{number}" for number in range(sessions)]
         with ThreadPoolExecutor(4) as pool:
             results = list(pool.map(self._converse, ids, traffic.distinct(mix, batch, sessions)))
@@ -87,7 +101,7 @@ class App:
             return self.namespace.api.get(url, params={"after": after}).raise_for_status().json()
 
         before = max((each["number"] for each in received(0)), default=0)
-        self.send(10)
+        self.send(10, probe=True)
         sizes = [each["declarations"] for each in received(before) if each["agent"] == "support"]
         return min(sizes) < FULL_LIST
 
@@ -98,7 +112,7 @@ class App:
 
         def keep_sending():
             while not done.wait(0.3):
-                results.extend(self.send(1))
+                results.extend(self.send(1, probe=True))
 
         with ThreadPoolExecutor(1) as pool:
             sender = pool.submit(keep_sending)

@@ -1,5 +1,6 @@
 """One cluster serves every test, and the README's commands are what installs on it."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -7,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.cluster import kube
-from tests.cluster.app import App
+from tests.cluster.app import App, hasten_history
 
 # The README's comes first, to see a new install, and the release's last, since it uninstalls.
-_PLACE = {"test_readme.py": -1, "test_release.py": 1}
+_PLACE = {"test_readme.py": -3, "obstacles": -2, "test_containment.py": -1, "test_release.py": 1}
 # run.sh has done these, with what the machine has in place of Docker and kind.
 _ALREADY_DONE = ("make image", "docker build ", "kind load ")
 _SAMPLES = {
@@ -20,7 +21,7 @@ _SAMPLES = {
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: _PLACE.get(item.path.name, 0))
+    items.sort(key=lambda item: _PLACE.get(item.path.name, _PLACE.get(item.path.parent.name, 0)))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -28,6 +29,8 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.failed and "api" in item.fixturenames:
         report.sections.append(("The cluster", kube.diagnosis()))
+    if report.failed and item.get_closest_marker("story"):
+        item.parent.add_marker(pytest.mark.skip(reason=f"it builds on {item.name}, which failed"))
     return report
 
 
@@ -64,7 +67,12 @@ def default(api, readme):
 
 @pytest.fixture(scope="session")
 def _example(default):
-    return App(default)
+    """Many tests wait for its history, which would otherwise take up to 30 s each time."""
+    app, template = App(default), {"metadata": {"annotations": hasten_history(default)}}
+    app.replace_pod(
+        "patch", "deployment/support", "-p", json.dumps({"spec": {"template": template}})
+    )
+    return app
 
 
 @pytest.fixture

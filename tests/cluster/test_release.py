@@ -81,6 +81,11 @@ def test_the_documented_purge_leaves_nothing_but_running_agents(api, example):
     kinds = "crds,clusterroles,clusterrolebindings,mutatingwebhookconfigurations"
     assert not re.findall(r".*smart-?router.*", run("kubectl", "get", kinds, "--output=name"))
     assert not Namespace(api, SYSTEM).list("persistentvolumeclaims")
-    ours = ["get", "cronjobs,jobs,configmaps", "--selector=smartrouter.dev/app", "--output=name"]
+    ours = [
+        "get",
+        "cronjobs,jobs,configmaps,secrets",
+        "--selector=smartrouter.dev/app",
+        "--output=name",
+    ]
     until(lambda: not example.namespace.kubectl(*ours))
     assert not example.prunes()

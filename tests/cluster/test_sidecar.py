@@ -1,5 +1,6 @@
 """The injected container: it is small, it outlasts a flood, and it owns up to what a crash lost."""
 
+import base64
 import json
 import time
 
@@ -61,6 +62,12 @@ def test_the_sidecar_has_a_small_image_with_all_that_it_uses(api, example):
     sizes = {name.rpartition("/")[2]: it["sizeBytes"] for it in images for name in it["names"]}
     print(sizes)
     assert sizes["smart-router-sidecar:0.1.0"] < 0.55 * sizes["smart-router:0.1.0"]
+
+
+def test_the_sidecar_has_its_apps_key(example):
+    stored = example.namespace.get("secrets", "support-smart-router-key")["data"]
+    given = run_in(example, "smart-router", "printenv", "SMART_ROUTER_SECRET").strip()
+    assert given == base64.b64decode(stored["SMART_ROUTER_SECRET"]).decode()
 
 
 def test_a_flood_of_large_messages_ends_nothing(example):

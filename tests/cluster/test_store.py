@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import pytest
 import yaml
 
 from tests.cluster.kube import RELEASE, SYSTEM, Namespace, run, until
@@ -46,6 +47,7 @@ def test_a_namespace_over_its_quota_is_told_so_and_loses_nothing(example, system
     until(lambda: {each.session for each in sessions} <= example.recorded(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_refusal_is_named_and_a_deleted_namespace_is_removed(api, example, system, tmp_path):
     """Two faults share the store's restarts, which are slow."""
 

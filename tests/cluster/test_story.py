@@ -8,11 +8,15 @@ import json
 import pytest
 import yaml
 
-from tests.cluster.app import COMMAND, App, resource
+from smart_router.storage import artifact
+from tests.cluster.app import COMMAND, App, hasten_history, resource
 from tests.cluster.kube import ROOT, Namespace, run, until
+
+pytestmark = pytest.mark.story
 
 EXAMPLE = ROOT / "docs/examples/support"
 _ROUND = 60
+_NOTICEABLE_SAVING = 0.1  # a smaller one would need more sessions than the story sends
 # Equal arms and no settling time only bring the verdicts sooner.
 _HASTE = {"holdoutFraction": 0.5, "watchdog": {"settleSeconds": 0}}
 # Nothing collects spans here, and filling them with every declaration is slow.
@@ -29,10 +33,8 @@ def shop(api, system):
     cluster = Namespace(api, "shop").create()
     workload = list(yaml.safe_load_all((EXAMPLE / "app.yaml").read_text()))
     template = workload[0]["spec"]["template"]
-    template["metadata"]["annotations"] = {"smartrouter.dev/env-secret": "sidecar"}
+    template["metadata"]["annotations"] = hasten_history(cluster)
     template["spec"]["containers"][0]["env"] += _LIGHT_TELEMETRY
-    flush = "--from-literal=SMART_ROUTER_FLUSH_SECONDS=1"
-    cluster.kubectl("create", "secret", "generic", "sidecar", flush)
     cluster.apply(*workload)
     agent = "smart_router_operator.demo.support.agent:root_agent"
     manifests = run(COMMAND, "init", "support", "--app", agent, "--namespace", "shop")
@@ -49,7 +51,19 @@ def watch_until(app, mix, enough):
         app.send(_ROUND, mix)
         if enough(verdict := app.run_now("watchdog")):
             return verdict
+        assert verdict["verdict"] not in ("fail", "error"), verdict["message"]
     pytest.fail(f"still {verdict}")
+
+
+def trained(app, generation):
+    """Its status, once its training has ended and it is Live."""
+    cluster = app.namespace
+    until(lambda: cluster.phase(generation) not in ("Pending", "Training"))
+    message = cluster.condition("routergenerations", generation, "Ready")["message"]
+    print(message)
+    assert cluster.phase(generation) == "Live", message
+    app.settle()
+    return cluster.get("routergenerations", generation)["status"]
 
 
 def test_with_no_history_it_observes(shop):
@@ -64,12 +78,16 @@ def test_with_no_history_it_observes(shop):
 def test_it_trains_on_the_traffic_recorded_in_shadow(shop):
     shop.send(300)
     shop.run_now("retrain")
-    until(lambda: shop.namespace.phase("support-2") not in ("Pending", "Training"))
-    until(
-        lambda: shop.namespace.phases("support") == {"support": "Superseded", "support-2": "Live"}
-    )
-    shop.settle()
+    assert trained(shop, "support-2")["estimatedSaving"] > _NOTICEABLE_SAVING
+    assert shop.namespace.phase("support") == "Superseded"
     assert not shop.prunes()
+
+
+def test_what_init_wrote_is_enough_to_validate_the_top_up(shop, tmp_path):
+    shop.cli("pull", "--out", tmp_path)
+    report = artifact.decode((tmp_path / artifact.ARTIFACT_FILE).read_bytes()).report
+    assert report.top_up == "append"
+    assert report.agents["support"].figures(report.top_up)
 
 
 def test_a_watchdog_runs_on_its_own_schedule(shop):
@@ -97,7 +115,7 @@ def test_the_traffic_shifts_and_top_up_keeps_sessions_whole(shop):
 def test_without_top_up_the_watchdog_withdraws(shop):
     cluster, bare = shop.namespace, {"topUp": "none", "recovery": {"enabled": False}}
     cluster.patch("holdouts", "support", {"spec": bare})
-    until(lambda: not all(result.complete for result in shop.send(10, "shifted")))
+    until(lambda: not all(result.complete for result in shop.send(10, "shifted", probe=True)))
     verdict = watch_until(shop, "shifted", lambda it: it["verdict"] == "fail")
     print(verdict["message"])
     until(lambda: shop.serving() != "support-2")
@@ -107,9 +125,8 @@ def test_without_top_up_the_watchdog_withdraws(shop):
 
 
 def test_a_successor_trains_and_serves_the_new_traffic(shop):
-    until(lambda: shop.namespace.phase("support-3") not in ("Pending", "Training"))
-    until(lambda: shop.serving() == "support-3")
-    until(lambda: shop.namespace.phase("support-3") == "Live")
+    trained(shop, "support-3")
+    assert shop.serving() == "support-3"
     assert sum(result.complete for result in shop.send(20, "shifted")) >= 19
     assert shop.prunes()
 

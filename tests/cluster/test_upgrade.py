@@ -18,7 +18,7 @@ from tests.cluster import kube
 from tests.cluster.app import App
 from tests.cluster.kube import CHART, RELEASE, SYSTEM, helm, run, shell_lines, until
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.story, pytest.mark.timeout(900)]
 
 _OPENERS = {
     "artifacts": lambda data, _: artifact.decode(data),
@@ -26,6 +26,7 @@ _OPENERS = {
     "catalogs": lambda data, _: CatalogRequest.model_validate_json(data),
     "reports": lambda data, _: TrainReport.model_validate_json(data),
     "ledger": ledger.decode,
+    "retention": lambda data, key: int(key.rpartition("/")[2]),
 }
 
 
@@ -56,13 +57,6 @@ def generations(app):
 
 def trainings(objects):
     return {key for key in objects if "/ledger/train/" in key}
-
-
-def replace_pod(app, *command):
-    app.namespace.kubectl(*command)
-    app.namespace.kubectl("rollout", "status", "deployment/support", "--timeout=3m")
-    until(lambda: len(app.namespace.list("pods", "smartrouter.dev/app=support")) == 1)
-    app.settle()
 
 
 @pytest.fixture(scope="module")
@@ -116,11 +110,14 @@ def test_an_upgrade_under_traffic_fails_nothing_and_trains_nothing(api, released
     assert any(ids.count(each.session) > 1 for each in sessions), "no session had a second turn"
 
 
-def test_the_released_agent_works_with_the_new_sidecar_and_then_upgrades(released):
-    replace_pod(released, "rollout", "restart", "deployment/support")
+def test_the_released_plugin_fails_open_beside_the_new_sidecar_until_it_is_upgraded(released):
+    released.replace_pod("rollout", "restart", "deployment/support")
     assert released.pod()["spec"]["initContainers"][0]["image"] == "smart-router:0.1.0"
-    until(released.prunes)
-    replace_pod(released, "set", "image", "deployment/support", "agent=support-agent:0.1.0")
+    assert not released.prunes()
+    failing = "holdouts", "support", "SidecarsFailing"
+    until(lambda: "The plugin and" in released.namespace.condition(*failing)["message"])
+    assert "release-mismatch" in released.findings()
+    released.replace_pod("set", "image", "deployment/support", "agent=support-agent:0.1.0")
     until(released.prunes)
 
 
@@ -135,7 +132,7 @@ def test_the_documented_backup_restores_everything_after_a_purge(api, released, 
         follow_docs("docs/reference/store.md", "Restore", tmp_path)
         until(lambda: generations(released) == before and released.serving() == live)
     # A new pod has only the restored store to load from.
-    replace_pod(released, "rollout", "restart", "deployment/support")
+    released.replace_pod("rollout", "restart", "deployment/support")
     until(released.prunes)
 
     after = back_up(tmp_path)

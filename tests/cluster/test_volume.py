@@ -1,5 +1,7 @@
 """Training from a PersistentVolumeClaim, for files that are too large for a ConfigMap."""
 
+import pytest
+
 from tests.cluster.app import resource
 from tests.cluster.kube import ROOT, pod, until
 
@@ -22,6 +24,7 @@ def fill_claim(namespace, *files):
     namespace.kubectl("delete", "pod/loader", "--grace-period=1")
 
 
+@pytest.mark.slow
 def test_a_generation_trains_on_files_from_a_volume(default):
     files = [ROOT / "docs/examples/support" / name for name in ("tools.json", "history.jsonl.gz")]
     fill_claim(default, *files)

@@ -1,13 +1,18 @@
 """`smart-router disable`, through a kubeconfig, against the API server in memory."""
 
 import asyncio
+import base64
+import json
 
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import TestServer
+from aiohttp.test_utils import TestClient, TestServer
 
+from smart_router_operator.controller.runtime.endpoints import webhook_app
+from smart_router_operator.controller.webhook.injection import find_sidecar
+from smart_router_operator.controller.webhook.proxying import has_proxy
 from smart_router_operator.kube.requests import Kind
-from tests.controller.pods import run_pod
+from tests.controller.pods import patched, pod, run_pod
 from tests.support.cli import run
 
 
@@ -60,6 +65,19 @@ async def test_it_needs_no_operator_and_one_that_returns_agrees(routing, disable
     writes = await asyncio.to_thread(routing.reconcile)
     assert not {Kind.CONFIG_MAP, Kind.POD} & {write.kind for write in writes}
     assert routing.split["mode"] == "disabled"
+
+
+async def test_new_pods_still_get_the_proxy_which_open_conversations_need(routing, disable):
+    await disable("support")
+    await asyncio.to_thread(routing.reconcile)
+    body = pod({"proxy": "anthropic=https://api.anthropic.com"})
+    asked = {"uid": "1", "operation": "CREATE", "namespace": "shop", "object": body}
+    webhook = webhook_app(lambda: routing.installation, routing.metrics, routing.cache.app)
+    async with TestClient(TestServer(webhook)) as api_server:
+        answer = await (await api_server.post("/inject", json={"request": asked})).json()
+    patch = json.loads(base64.b64decode(answer["response"]["patch"]))
+    assert has_proxy(find_sidecar(patched(body, patch)))
+    assert "a" in routing.api.all(Kind.POD)
 
 
 @pytest.mark.parametrize(("name", "said"), [("other", "no Holdout named"), ("../a", "cannot name")])

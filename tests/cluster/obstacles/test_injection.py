@@ -89,3 +89,20 @@ def test_an_agent_starts_once_the_proxy_listens_and_keeps_its_no_proxy(tenant):
     until(lambda: tenant.get("pods", "eager")["status"]["phase"] in ("Succeeded", "Failed"))
     said = tenant.kubectl("logs", "eager", "--container=main")
     assert said == "http://127.0.0.1:7880/openai ['.svc', '127.0.0.1']\n"
+
+
+def test_a_bare_name_changes_no_variable_and_the_warning_has_the_line_to_write(tenant):
+    manifest = pod("bare", "bare")
+    manifest["metadata"]["annotations"] = {"smartrouter.dev/proxy": "openai"}
+    answer = tenant.admit(manifest)
+    assert "env" not in answer.json()["spec"]["containers"][0]
+    assert "openai=https://api.openai.com/v1" in answer.headers["Warning"]
+
+
+def test_a_quota_that_refuses_the_key_blocks_no_pod(tenant):
+    tenant.kubectl("create", "quota", "no-secrets", "--hard=count/secrets=0")
+    until(lambda: tenant.get("resourcequotas", "no-secrets")["status"]["used"])
+    tenant.apply(pod("keyless", "keyless", container={"command": ["sleep", "600"]}))
+    until(lambda: tenant.api.get(tenant.path("pods", "keyless:7879/proxy/status")).is_success)
+    assert not tenant.list("secrets", "smartrouter.dev/app=keyless")
+    tenant.kubectl("delete", "quota/no-secrets", "pod/keyless", "--wait=false", "--grace-period=1")

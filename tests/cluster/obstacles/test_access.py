@@ -12,6 +12,10 @@ from tests.cluster.kube import RELEASE
     [
         ("get", "secrets"),
         ("list", "secrets"),
+        ("watch", "secrets"),
+        ("update", "secrets"),
+        ("patch", "secrets"),
+        ("delete", "secrets"),
         ("create", "pods"),
         ("update", "resourcequotas"),
         ("create", "pods/exec"),
