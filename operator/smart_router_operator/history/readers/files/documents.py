@@ -23,7 +23,7 @@ from smart_router_operator.history.readers.fields import at, cleaned
 from smart_router_operator.history.readers.files.locations import OpenFile
 
 MAX_RECORD_BYTES = 128 * MIB
-SLICE_BYTES = 4 * MIB
+SLICE_BYTES = 2 * MIB
 _CHUNK_BYTES = 64 * 1024
 
 # The paths, in ijson's notation, at which exports list their records. Only these are sliced.
@@ -104,8 +104,8 @@ def _slices(head: str, text: TextIO, file: OpenFile) -> Iterator[Any]:
 
     def chunks() -> Iterator[bytes]:
         nonlocal read
-        held = io.StringIO(head)
-        while chunk := (held.read(_CHUNK_BYTES) or text.read(_CHUNK_BYTES)).encode():
+        held = (head[start : start + _CHUNK_BYTES] for start in range(0, len(head), _CHUNK_BYTES))
+        while chunk := (next(held, "") or text.read(_CHUNK_BYTES)).encode():
             read += len(chunk)
             if read - handed_out > MAX_RECORD_BYTES:
                 raise InputError(f"one record is over {MAX_RECORD_BYTES // MIB} MiB")
