@@ -66,6 +66,14 @@ def test_an_error_deep_in_a_large_document_says_where_it_is(saved):
         list(sliced(path))
 
 
+def test_a_large_document_in_another_encoding_is_refused(tmp_path):
+    (tmp_path / "h").write_bytes(
+        json.dumps(["x" * 20_000, "é"], ensure_ascii=False).encode("cp1252")
+    )
+    with pytest.raises(InputError, match="'utf-8' codec can't decode"):
+        list(sliced(tmp_path / "h"))
+
+
 def test_a_record_past_the_limit_is_refused(saved, monkeypatch):
     monkeypatch.setattr(documents, "MAX_RECORD_BYTES", 1000)
     with pytest.raises(InputError, match="big:1: one record is over"):

@@ -44,31 +44,28 @@ def documents(
     most_held: int = MAX_HISTORY_LINE_BYTES,
 ) -> Documents:
     """`read_line` may have a quicker way with a line. `read_other` gets text that is not JSON."""
-    text = io.TextIOWrapper(file.stream, encoding="utf-8-sig")
     try:
-        number = 0
-        while line := text.readline(most_held):
-            number += 1
-            file.report_progress()
+        with io.TextIOWrapper(file.stream, encoding="utf-8-sig") as text:
+            number = 0
+            while line := text.readline(most_held):
+                number += 1
+                file.report_progress()
+                with at(f"{file.name}:{number}"):
+                    value = read_line(line) or _whole_line(line)
+                if value is not None:
+                    yield number, value
+                elif _FILLED.search(line):
+                    break
+            rest = line + text.read(most_held - len(line))
             with at(f"{file.name}:{number}"):
-                value = read_line(line) or _whole_line(line)
-            if value is not None:
-                yield number, value
-            elif _FILLED.search(line):
-                break
-        rest = line + text.read(most_held - len(line))
-        with at(f"{file.name}:{number}"):
-            if len(rest) == most_held:
-                found: Documents = ((number, each) for each in _slices(rest, text, file))
-            else:
-                found = iter(_held(rest, number, read_other))
-            yield from found
+                if len(rest) < most_held:
+                    yield from _held(rest, number, read_other)
+                else:
+                    yield from ((number, each) for each in _slices(rest, text, file))
     except UnicodeDecodeError as error:
         raise InputError(f"{file.name}: not UTF-8 text. {_ONLY_JSON}") from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{file.name}: the gzip data is damaged or cut short") from error
-    finally:
-        text.detach()
 
 
 def _whole_line(line: str) -> Any:
@@ -126,8 +123,8 @@ def _slices(head: str, text: TextIO, file: OpenFile) -> Iterator[Any]:
                     yield builder.value
                     _drop_finished(builder.value, path)
                     began[parent] = handed_out = read
-    except ijson.JSONError as error:
-        problem = str(error).partition("\\n")[0].partition("\n")[0].removeprefix("b'")
+    except (ijson.JSONError, UnicodeDecodeError) as error:
+        problem = str(error).partition("\n")[0]
         raise InputError(f"not JSON, after about {read:,} bytes: {problem}") from error
 
 

@@ -92,15 +92,14 @@ def _opener(label: str, total: int) -> Iterator[Callable[[str, Any, int, Path | 
     opened_bytes = 0
     with progress() if total >= _LARGE_BYTES else nullcontext() as bar:
 
-        def opened(name: str, raw: Any, size: int, path: Path | None) -> OpenFile:
+        def opened(name: str, stream: Any, size: int, path: Path | None) -> OpenFile:
             nonlocal opened_bytes
             before, opened_bytes = opened_bytes, opened_bytes + size
 
             def report() -> None:
                 if bar and size:
-                    bar(f"Reading {label}", (before + raw.tell()) / total)
+                    bar(f"Reading {label}", (before + stream.tell()) / total)
 
-            stream = io.BufferedReader(raw)
             if stream.peek().startswith(b"\x1f\x8b"):
                 return OpenFile(name, gzip.GzipFile(fileobj=stream), None, False, report)
             return OpenFile(
@@ -184,7 +183,9 @@ def _gcs_files(bucket: str, name: str) -> Iterator[OpenFile]:
         for large, run in groupby(keys, lambda key: listed[key] > _STREAMED_BYTES):
             if not large:
                 for key, data in store.read_many(list(run)):
-                    yield opened(f"gs://{bucket}/{key}", io.BytesIO(data), len(data), None)
+                    yield opened(
+                        f"gs://{bucket}/{key}", io.BufferedReader(io.BytesIO(data)), len(data), None
+                    )
             for key in run:
                 with store.open(key) as file:
-                    yield opened(f"gs://{bucket}/{key}", file, listed[key], None)
+                    yield opened(f"gs://{bucket}/{key}", io.BufferedReader(file), listed[key], None)
