@@ -13,6 +13,8 @@ from tests.readers.test_traces import chat, span
 MENU, LATER = Tool(name="a", description="A."), Tool(name="b", description="B.")
 CALL_TOOL, FIND_TOOLS = own_tools.call_tool(), own_tools.find_tools(frozenset("b"))
 HANDED = own_tools.hand_over_text([LATER])
+EARLIER_HANDED = 'More tools, to use through call_tool:\n{"name":"b","description":"B."}'
+EARLIER_DESCRIPTION = "Calls a tool whose declaration is given in the conversation."
 HI = {"role": "user", "content": "Hi"}
 DONE = {"role": "assistant", "content": "Done."}
 
@@ -45,6 +47,10 @@ DEFERRED = declared(MENU) + declared(LATER, defer_loading=True)
 REFERENCE = {"type": "tool_reference", "tool_name": "b"}
 HANDED_OVER = {
     "as text": row(declared(MENU, CALL_TOOL), HI | {"content": f"Hi\n{HANDED}"}, DISPATCH),
+    "in the words of an earlier release": row(
+        declared(MENU, Tool(name="call_tool", description=EARLIER_DESCRIPTION)),
+        *(HI | {"content": f"Hi\n{EARLIER_HANDED}"}, DISPATCH),
+    ),
     "in a message of its own": row(declared(MENU), HI, HI | {"content": HANDED}, DISPATCH),
     "as additional tools": row(
         declared(MENU),

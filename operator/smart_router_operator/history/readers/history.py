@@ -20,6 +20,7 @@ from smart_router_operator.history.readers.files.locations import (
     open_files,
     shown,
     split_options,
+    unpacking,
 )
 from smart_router_operator.history.readers.native import clean_session
 from smart_router_operator.history.readers.notes import Notes
@@ -100,7 +101,8 @@ class History:
             database.read_server(source, label, app, take)
         else:
             file = source.path if source.path and source.path.is_file() else None
-            database.read_sqlite(file or source.stream, label, app, take)
+            with unpacking(label):
+                database.read_sqlite(file or source.stream, label, app, take)
         if len(apps) > 1:
             self.notes.add(
                 f"{label} holds {{}} apps ({', '.join(apps)}), and all were read. "

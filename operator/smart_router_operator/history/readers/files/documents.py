@@ -5,11 +5,9 @@ A file is never held whole. An export is often one document of a gigabyte, such 
 of the list, so a reader need not know how large it was.
 """
 
-import gzip
 import io
 import json
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -20,7 +18,7 @@ import ijson
 from smart_router.errors import InputError
 from smart_router.limits import MAX_HISTORY_LINE_BYTES, MIB
 from smart_router_operator.history.readers.fields import at, cleaned
-from smart_router_operator.history.readers.files.locations import OpenFile
+from smart_router_operator.history.readers.files.locations import OpenFile, unpacking
 
 MAX_RECORD_BYTES = 128 * MIB
 SLICE_BYTES = 2 * MIB
@@ -45,7 +43,7 @@ def documents(
 ) -> Documents:
     """`read_line` may have a quicker way with a line. `read_other` gets text that is not JSON."""
     try:
-        with io.TextIOWrapper(file.stream, encoding="utf-8-sig") as text:
+        with unpacking(file.name), io.TextIOWrapper(file.stream, encoding="utf-8-sig") as text:
             number = 0
             while line := text.readline(most_held):
                 number += 1
@@ -64,8 +62,6 @@ def documents(
                     yield from ((number, each) for each in _slices(rest, text, file))
     except UnicodeDecodeError as error:
         raise InputError(f"{file.name}: not UTF-8 text. {_ONLY_JSON}") from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{file.name}: the gzip data is damaged or cut short") from error
 
 
 def _whole_line(line: str) -> Any:

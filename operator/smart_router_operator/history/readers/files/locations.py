@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -40,8 +41,20 @@ class OpenFile:
     name: str  # what messages should call it
     stream: Any  # of its bytes, unpacked
     path: Path | None  # where it is a plain local file
-    is_sqlite: bool
     report_progress: Callable[[], None]
+
+    @property
+    def is_sqlite(self) -> bool:
+        with unpacking(self.name):
+            return bool(self.stream.peek(16).startswith(b"SQLite format 3"))
+
+
+@contextmanager
+def unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{name}: the gzip data is damaged or cut short") from error
 
 
 def split_options(location: Location) -> tuple[str, dict[str, str]]:
@@ -101,10 +114,8 @@ def _opener(label: str, total: int) -> Iterator[Callable[[str, Any, int, Path | 
                     bar(f"Reading {label}", (before + stream.tell()) / total)
 
             if stream.peek().startswith(b"\x1f\x8b"):
-                return OpenFile(name, gzip.GzipFile(fileobj=stream), None, False, report)
-            return OpenFile(
-                name, stream, path, stream.peek().startswith(b"SQLite format 3"), report
-            )
+                return OpenFile(name, gzip.GzipFile(fileobj=stream), None, report)
+            return OpenFile(name, stream, path, report)
 
         yield opened
 
