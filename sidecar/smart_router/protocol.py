@@ -32,6 +32,7 @@ CONTROL_NAMES = frozenset(
     {
         *("transfer_to_agent", "set_model_response", "finish_task", "task_completed"),
         *("exit_loop", "get_user_choice", "adk_request_input"),
+        *("load_memory", "load_artifacts"),
     }
 )
 

@@ -3,9 +3,9 @@ import sys
 import httpx
 import pytest
 
+from smart_router.engine import own_tools
 from smart_router.protocol import Tool
 from smart_router.providers.profiles import family_of
-from smart_router.session import own_tools
 from smart_router_operator.demo.gemini.cache import PrefixCache
 
 MODEL = "gemini-2.5-flash"  # its cache floor is 2,048
@@ -101,7 +101,7 @@ DISPATCHED = {"name": "get_shipment", "arguments": {"order_id": "O-1001"}}
     ],
 )
 def test_an_undeclared_tool_is_used_only_if_it_was_shown(model, handed, listed, copes, call):
-    own = own_tools.call_tool(), own_tools.find_tools(["get_shipment"] * listed)
+    own = own_tools.call_tool(), own_tools.find_tools(frozenset(["get_shipment"] * listed))
     texts = ["Where is my order O-1001?", *[own_tools.hand_over_text([GET_SHIPMENT])] * handed]
     request = {
         "systemInstruction": 'Your internal name is "support".',

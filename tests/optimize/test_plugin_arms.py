@@ -4,7 +4,7 @@ import pytest
 from google.adk.tools.function_tool import FunctionTool
 
 from smart_router import SmartRouterPlugin
-from smart_router.adk.declarations import catalog_tools, request_for
+from smart_router.dialects.adk import catalog_tools, request_for
 from smart_router.errors import InputError
 from tests.optimize.headrooms import (
     ORDERS,

@@ -6,6 +6,7 @@ from smart_router import SmartRouterPlugin
 from tests.support.agents import MENU, Chat, eventually, shop
 from tests.support.model_server import ModelServer
 from tests.support.scripted_sidecar import ScriptedSidecar
+from tests.support.speed import no_public_certificates, quick_polls  # noqa: F401
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def chat(model, router):
 
 
 @pytest.fixture
-def announce(sidecar):
+def announce(sidecar, quick_polls):  # noqa: F811
     """Changes the sidecar's state, and returns when the one running plugin has polled it."""
 
     async def change(**state):
@@ -62,8 +63,8 @@ def warnings(caplog):
 
 
 @pytest.fixture(autouse=True)
-def _no_swallowed_faults(caplog, request):
+def _no_swallowed_faults(caplog):
     """The plugin hides its own exceptions from the agent, but must not hide them from a test."""
     yield
     faults = [r for r in caplog.get_records("call") if "failed and was skipped" in r.getMessage()]
-    assert not faults or "fault_of_ours" in request.node.name, faults[0].exc_text
+    assert not faults, faults[0].exc_text

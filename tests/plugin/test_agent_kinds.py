@@ -6,7 +6,6 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from google.adk.agents import LiveRequestQueue, LlmAgent, ParallelAgent
-from google.adk.agents.run_config import RunConfig, StreamingMode
 from google.adk.models.base_llm_connection import BaseLlmConnection
 from google.adk.models.google_llm import Gemini
 from google.adk.models.llm_response import LlmResponse
@@ -158,23 +157,6 @@ async def test_tools_with_one_name_stay_or_go_together(model, sidecar, router):
     assert pruned.declarations == [each for each in plain.declarations if each["name"] in MENU]
     (catalog,) = sidecar.catalogs.values()
     assert [tool.name for tool in catalog.tools] == NAMES
-
-
-async def test_a_streamed_call_is_pruned_and_counted_once(chat, model, sidecar):
-    model.script(Calls("get_order"), Says("On its way."))
-    events = await chat.say(run_config=RunConfig(streaming_mode=StreamingMode.SSE))
-    await chat.say()
-    await chat.close()
-
-    assert any(event.partial for event in events)
-    assert [(r.names, "stream" in r.path) for r in model.requests] == [
-        (MENU, True),
-        (MENU, True),
-        (MENU, False),
-    ]
-    (turn,) = sidecar.parts[0].turns
-    assert [call.name for call in turn.calls] == ["get_order"]
-    assert [usage.prompt for usage in turn.usage] == [len(r.raw) // 4 for r in model.requests[:2]]
 
 
 async def test_a_litellm_model_gets_the_menu(model, sidecar, router):

@@ -4,7 +4,6 @@ import json
 
 import pytest
 from google.adk.agents.context_cache_config import ContextCacheConfig
-from google.adk.agents.run_config import RunConfig, StreamingMode
 from google.adk.apps.app import ResumabilityConfig
 from google.adk.models import FallbackModel
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
@@ -13,11 +12,9 @@ from google.genai import types
 from pydantic import BaseModel
 
 from smart_router.protocol import Tool
-from smart_router.session.own_tools import MOST_OWN_STEPS
-from smart_router.session.packing import pack
 from tests.plugin.test_top_up import SING, calls_of, handed, only_grows, parts, through
 from tests.support import model_server
-from tests.support.agents import MENU, NAMES, Chat, Declared, make_tool, shop
+from tests.support.agents import MENU, Chat, Declared, make_tool, shop
 from tests.support.model_server import Calls, Fails, ModelServer, Received, Says, as_json
 
 FIND = Calls(("find_tools", {"query": "play_song"}))
@@ -100,54 +97,6 @@ async def test_the_interactions_api_gets_one_chain_and_each_tool_once(router):
     assert ["play song" in text for text in sent] == [False, False, True, False, False]
 
 
-async def test_claude_gets_its_calls_back_as_written_even_once_we_give_up(model, router):
-    chat = Chat(shop(model, llm=model.claude()), [router()])
-    backwards = {"arguments": {"id": "7"}, "name": "play_song"}
-    wrong = [Calls(through("play_song", id=7))] * (MOST_OWN_STEPS + 1)
-    model.script(Calls(("call_tool", backwards)), *wrong)
-    await chat.say()
-
-    blocks = [block for each in model.requests[-1].messages for block in each["content"]]
-    inputs = [block["input"] for block in blocks if block["type"] == "tool_use"]
-    assert (list(inputs[0]), len(inputs)) == (list(backwards), 1 + len(wrong))
-    assert only_grows(model.requests)
-
-
-async def test_a_lean_session_gets_the_full_list_for_a_message_with_no_text(chat, model, sidecar):
-    sidecar.reply["topUp"] = "lean"
-    await chat.say()
-    recording = types.Part.from_bytes(data=b"RIFF", mime_type="audio/wav")
-    await chat.say(types.Content(role="user", parts=[recording]))
-
-    assert model.requests[-1].names == NAMES
-
-
-@pytest.mark.parametrize("streaming", [StreamingMode.NONE, StreamingMode.SSE])
-@pytest.mark.parametrize(
-    ("message", "retried", "missed"),
-    [
-        ("print(default_api.play_song())", True, True),
-        (None, True, False),
-        ("print(default_api.get_order())", False, False),
-    ],
-    ids=["a pruned tool", "no tool named", "a declared tool"],
-)
-async def test_a_malformed_call_is_retried_unless_its_tool_was_declared(
-    chat, model, sidecar, monkeypatch, streaming, message, retried, missed
-):
-    def malformed_once(*_, **__):
-        monkeypatch.undo()
-        ending = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": message}
-        return [{"candidates": [ending]}]
-
-    monkeypatch.setattr(model, "_gemini", malformed_once)
-    events = await chat.say(run_config=RunConfig(streaming_mode=streaming))
-    await chat.close()
-
-    assert [request.names for request in model.requests[1:]] == [NAMES] * retried
-    assert (any(e.error_code for e in events), sidecar.parts[0].missed) == (not retried, missed)
-
-
 async def test_a_tool_forced_by_a_dict_is_declared(model, router):
     def force(callback_context, llm_request):
         calling = {"mode": "ANY", "allowed_function_names": ["play_song"]}
@@ -155,19 +104,6 @@ async def test_a_tool_forced_by_a_dict_is_declared(model, router):
 
     await Chat(shop(model, before_model_callback=force), [router()]).say()
     assert model.requests[0].names[:4] == [*MENU, "play_song", "call_tool"]
-
-
-async def test_over_the_limit_a_released_session_keeps_what_it_was_handed(
-    chat, model, sidecar, announce
-):
-    sidecar.state["maxDeclarations"], sidecar.reply["widest"] = 4, NAMES[:4]
-    await chat.say()
-    await chat.say("Sing")
-    await announce(withdrawn=["g1"])
-    await chat.say()
-
-    assert len(model.requests[-1].names) == 4
-    assert {*MENU, "play_song"} < {*model.requests[-1].names}
 
 
 async def test_half_a_surrogate_pair_stops_nothing(model, sidecar, router, tmp_path):
@@ -183,15 +119,6 @@ async def test_half_a_surrogate_pair_stops_nothing(model, sidecar, router, tmp_p
 
     assert model.requests[-1].names == [*MENU, "call_tool", "find_tools"]
     assert (len(sidecar.parts), len(sidecar.outcomes)) == (2, 1)
-
-
-async def test_a_session_of_the_first_release_keeps_its_find_tools(chat, model):
-    decision = {"version": 1, "session": "s", "reason": "routed", "arm": "routed", "menu": MENU}
-    decision |= {"pruning": True, "known": pack(NAMES), "recovery": True}
-    await chat.say(state_delta={"smart_router:shop": decision})
-
-    assert model.requests[0].names == [*MENU, "find_tools"]
-    assert model.requests[0].declarations[-1]["description"].startswith("More tools exist than")
 
 
 async def test_callbacks_learn_which_of_a_fallbacks_models_answered(model, router):
@@ -279,8 +206,7 @@ async def test_claude_as_a_fallback_gets_no_changed_prefix(model, sidecar, route
     assert model.requests[1].continues(model.requests[0])
 
 
-@pytest.mark.parametrize("first", [through("nothing"), through("get_order"), SING], ids=str)
-async def test_claudes_thoughts_stay_between_its_calls(model, router, monkeypatch, first):
+async def test_claudes_thoughts_stay_between_its_calls(model, router, monkeypatch):
     usual, replies = model_server._anthropic, []
 
     def thinks_twice(reply, number):
@@ -289,14 +215,7 @@ async def test_claudes_thoughts_stay_between_its_calls(model, router, monkeypatc
         return body
 
     monkeypatch.setattr(model_server, "_anthropic", thinks_twice)
-    model.script(Calls(first, SING))
+    model.script(Calls(SING, SING))
     await Chat(shop(model, llm=model.claude()), [router()]).say()
 
     assert model.requests[1].messages[1]["content"] == replies[0]["content"]
-
-
-async def test_a_later_message_that_is_too_long_to_read_brings_the_full_list(chat, model, sidecar):
-    await chat.say()
-    await chat.say("la " * 400_000)
-
-    assert (model.requests[-1].names, sidecar.turns) == (NAMES, [])

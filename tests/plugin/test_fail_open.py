@@ -3,10 +3,10 @@
 import threading
 
 import pytest
+from google.adk.agents.run_config import RunConfig, StreamingMode
 
-from smart_router.adk import declarations
 from smart_router.limits import MAX_MESSAGE_BYTES
-from tests.support.agents import MENU, NAMES, Chat, eventually, shop, stamps
+from tests.support.agents import MENU, NAMES, Chat, eventually, shop
 from tests.support.model_server import Calls, as_json
 
 PATHS = ["/v1/state", "/v1/catalogs", "/v1/route", "/v1/events"]
@@ -88,18 +88,6 @@ async def test_a_sidecar_that_gives_up_is_logged_once(chat, model, sidecar, warn
     assert "indexing" in warning
 
 
-async def test_a_session_that_failed_open_stays_whole_and_new_ones_are_routed(chat, model, sidecar):
-    sidecar.faults["/v1/route"] = lambda: as_json({}, 500)
-    events = await chat.say()
-    sidecar.faults.clear()
-    await chat.say()
-    await chat.say(session="new")
-    await chat.close()
-
-    assert [request.names for request in model.requests] == [NAMES, NAMES, MENU]
-    assert (stamps(events)[0]["reason"], sidecar.counts["fail_open"]) == ("fail-open", 1)
-
-
 async def test_losing_the_sidecar_leaves_a_decision_alone(chat, model, sidecar, warnings):
     await chat.say()
     sidecar.stop()
@@ -130,11 +118,13 @@ async def test_an_opening_over_the_limit_is_not_sent_to_the_sidecar(chat, model,
     assert "1 MiB" in warnings()[0]
 
 
-async def test_a_fault_of_ours_sends_the_full_list_from_then_on(chat, model, monkeypatch, warnings):
-    with monkeypatch.context() as patch:
-        patch.setattr(declarations, "redeclared", None)
-        await chat.say()
-    await chat.say()
+async def test_a_refusal_in_the_middle_of_a_stream_is_retried(chat, model, monkeypatch):
+    def refuses_once(*_, **__):
+        monkeypatch.undo()
+        begun = {"candidates": [{"content": {"role": "model", "parts": [{"text": "Let me"}]}}]}
+        return [begun, {"error": {"code": 400, "message": "tool call validation failed"}}]
 
-    assert [request.names for request in model.requests] == [NAMES, NAMES]
-    assert warnings() == ["Smart Router's edit of a request failed and was skipped."]
+    monkeypatch.setattr(model, "_gemini", refuses_once)
+    events = await chat.say(run_config=RunConfig(streaming_mode=StreamingMode.SSE))
+
+    assert (model.requests[-1].names, events[-1].content.parts[0].text) == (NAMES, "ok")

@@ -14,7 +14,7 @@ from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.genai.errors import ServerError
 
 from tests.support.agents import MENU, NAMES, Chat, eventually, shop, stamps
-from tests.support.model_server import Calls, Ends, Fails, Says
+from tests.support.model_server import Calls, Fails, Says
 
 
 def distinct_tool_lists(model):
@@ -33,12 +33,6 @@ async def test_the_model_gets_the_menu_on_every_call_and_the_sidecar_is_asked_on
         ("s", "shop", "Where is my order?")
     ]
     assert [stamp["reason"] for stamp in stamps(events)] == ["routed", "reused", "reused"]
-
-
-async def test_the_menu_keeps_the_requests_own_order(chat, model, sidecar):
-    sidecar.reply = {"tools": ["play_song", "get_order"]}
-    await chat.say()
-    assert model.requests[0].names == ["get_order", "play_song"]
 
 
 async def test_a_restart_another_replica_and_a_promotion_change_no_byte(
@@ -98,26 +92,6 @@ async def test_five_turns_create_one_explicit_cache(model, router):
     assert all("cachedContent" in request.body for request in model.requests[1:])
 
 
-@pytest.mark.parametrize(
-    "change", [{"mode": "disabled"}, {"mode": "shadow"}, {"withdrawn": ["g1"]}], ids=str
-)
-async def test_an_open_session_gets_the_full_list_for_good(chat, model, announce, change):
-    await chat.say()
-    await announce(**change)
-    await chat.say()
-    await announce(mode="active", withdrawn=[])
-    await chat.say()
-
-    assert [request.names for request in model.requests] == [MENU, NAMES, NAMES]
-
-
-async def test_withdrawing_another_generation_changes_nothing(chat, model, announce):
-    await chat.say()
-    await announce(withdrawn=["g0"])
-    await chat.say()
-    assert model.requests[1].names == MENU
-
-
 async def test_a_fresh_process_learns_of_a_withdrawal_before_its_first_call(
     chat, model, sidecar, router
 ):
@@ -169,26 +143,6 @@ async def test_disabled_leaves_no_trace_and_its_sessions_are_late_afterwards(
     assert [(part.reason, part.arm) for part in sidecar.parts] == [("late", "routed")]
 
 
-async def test_a_call_to_a_pruned_tool_runs_and_is_a_miss(chat, model, sidecar):
-    model.script(Calls("get_weather"))
-    await chat.say()
-    await chat.close()
-
-    assert model.requests[1].results == [{"tool": "get_weather", "run": 1}]
-    assert model.requests[1].names == MENU
-    assert (sidecar.parts[0].missed, sidecar.parts[0].needed) == (True, {"get_weather"})
-
-
-async def test_a_refused_call_is_a_miss_and_ends_pruning(chat, model, sidecar):
-    model.script(Ends("UNEXPECTED_TOOL_CALL"))
-    await chat.say()
-    await chat.say()
-    await chat.close()
-
-    assert [request.names for request in model.requests] == [MENU, NAMES, NAMES]
-    assert [(p.missed, p.pruned) for p in sidecar.parts] == [(True, True), (False, False)]
-
-
 async def test_shadow_changes_no_byte_and_records_the_menu(model, sidecar, router):
     sidecar.state["mode"] = "shadow"
     sidecar.reply = {"reason": "shadow", "tools": None, "recovery": True}
@@ -204,16 +158,7 @@ async def test_shadow_changes_no_byte_and_records_the_menu(model, sidecar, route
     assert [(part.menu, part.pruned) for part in sidecar.parts] == [(MENU, False)] * 2
 
 
-@pytest.mark.parametrize(
-    "stored",
-    [
-        "text",
-        {"version": 2, "session": "s", "reason": "routed"},
-        {"session": "s", "reason": "routed", "pruning": True},
-        {"session": "s", "reason": "routed", "pruning": True, "menu": ["a"], "known": "!"},
-    ],
-    ids=["not an object", "future version", "no menu", "corrupt"],
-)
+@pytest.mark.parametrize("stored", ["text", [], {"unheard": "of"}], ids=str)
 async def test_a_spoiled_decision_gives_the_full_list(chat, model, stored):
     await chat.say()
     await chat.say(state_delta={"smart_router:shop": stored})

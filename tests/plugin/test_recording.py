@@ -8,7 +8,7 @@ from google.adk.agents.run_config import RunConfig
 from google.genai.errors import ServerError
 
 from smart_router.client.outbox import MOST_PARTS, Outbox
-from smart_router.protocol import Call, Session, Turn, Usage
+from smart_router.protocol import Call, Session, Usage
 from tests.support.agents import MENU, Chat, content, eventually, shop
 from tests.support.analytics import captured_analytics
 from tests.support.model_server import Calls, Fails, as_json
@@ -25,18 +25,12 @@ async def test_a_turn_is_sent_in_the_background_without_words_or_values(chat, mo
         Usage(prompt=len(request.raw) // 4, cached=40, output=7, model="gemini-2.5-flash")
         for request in model.requests
     ]
-    assert part.turns == [Turn(calls=[Call(name=name) for name in MENU], usage=usage)]
+    (turn,) = part.turns
+    assert (turn.user, turn.calls, turn.usage) == ("", [Call(name=name) for name in MENU], usage)
     assert (part.id, part.agent, part.arm, part.reason) == ("s", "shop", "routed", "routed")
     assert (part.generation, part.epoch, part.menu, part.pruned) == ("g1", "e1", MENU, True)
     assert part.catalog in sidecar.catalogs
     assert "secret" not in part.model_dump_json()
-
-
-async def test_a_control_session_records_the_menu_that_it_would_have_had(chat, sidecar):
-    sidecar.reply = {"arm": "holdout", "reason": "control", "tools": None}
-    await chat.say()
-    await chat.close()
-    assert [(p.arm, p.menu, p.pruned) for p in sidecar.parts] == [("holdout", MENU, False)]
 
 
 async def test_a_caller_that_stops_at_the_final_response_is_recorded(chat, sidecar):

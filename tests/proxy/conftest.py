@@ -4,6 +4,7 @@ import pytest
 
 from tests.proxy.agents import MENU
 from tests.proxy.servers import NamingSidecar, Provider, proxying, serving
+from tests.support.speed import no_public_certificates  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,9 @@ import json
 import re
 import socket
 import threading
+import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from aiohttp import web
@@ -69,16 +70,30 @@ class Heard:
     path: str
     headers: dict
     raw: bytes
-    prompt: Prompt | None = None
+    asker: object = None
+    prompt: Prompt | None = None  # None if the request was refused
+    whole: dict | None = None  # the reply, if there was one
     sent: bytes = b""
+    time: float = field(default_factory=time.monotonic)
 
     @property
     def body(self):
         return json.loads(self.raw)
 
 
+@dataclass
+class Fails:
+    status: int
+    message: str = "Try again later."
+    headers: dict | None = None
+    in_stream: bool = False  # as the first event of a stream whose status is 200
+
+
 def wants(*names, text="", arguments=None):
     """A model that calls these tools in whichever way it has been shown, or else looks for them."""
+
+    def is_shown(name, prompt):
+        return "call_tool" in prompt.declared and re.search(rf"{name}\W+descr", prompt.text)
 
     def reply(prompt):
         calls = []
@@ -86,11 +101,12 @@ def wants(*names, text="", arguments=None):
             given = {"id": "7"} if arguments is None else arguments
             if name in prompt.declared or name in prompt.loaded:
                 calls.append((name, given))
-            elif "call_tool" in prompt.declared and re.search(rf"{name}\W+descr", prompt.text):
+            elif name in prompt.offered or is_shown(name, prompt):
                 calls.append(("call_tool", {"name": name, "arguments": given}))
-            else:
-                assert "find_tools" in prompt.declared, f"the model cannot reach {name}"
+            elif "find_tools" in prompt.declared:
                 calls.append(("find_tools", {"query": name}))
+            else:
+                return Reply(f"I cannot reach {name}.")
         return Reply(text, calls)
 
     return reply
@@ -99,65 +115,93 @@ def wants(*names, text="", arguments=None):
 class Provider:
     """All four APIs. It plays its `script`, and then says "Done."."""
 
+    _COUNTING = ("/count_tokens", "/input_tokens", "/compact", ":counttokens")
+
     def __init__(self):
-        self.script = []  # of replies, functions from a prompt to one, or error statuses
+        self.script = []  # of replies, `Fails`, error statuses, or functions from a prompt to one
         self.heard = []
         self.refusals = []
-        self.refuses = lambda body: None  # a further complaint, for a server with habits
+        self.refuses = lambda body: None  # a further complaint or `Fails`, for a server with habits
+        self.restream = lambda events: events  # for a server that streams in its own way
         self.pause = 0  # between the events of a stream
+        self.asker = None  # noted beside each request
         self._apis = {
             "/chat/completions": wire.Chat(),
             "/responses": wire.Responses(),
             "/messages": wire.Messages(),
             "awpredict": wire.Messages(),
-            "generatecontent": wire.Gemini(),
+            "/models/": wire.Gemini(),
         }
 
     @property
     def prompts(self):
         return [each.prompt for each in self.heard if each.prompt]
 
+    def will(self, *steps):
+        self.script += steps
+
     def will_call(self, name, arguments):
         """Has the model call this tool next, after searching for it if need be."""
 
         def step(prompt):
             reply = wants(name, arguments=arguments)(prompt)
-            if reply.calls[0][0] == "find_tools":
+            if reply.calls and reply.calls[0][0] == "find_tools":
                 self.script.insert(0, step)
             return reply
 
         self.script.append(step)
 
     async def __call__(self, request):
-        (api,) = [api for end, api in self._apis.items() if request.path.lower().endswith(end)]
-        heard = Heard(request.raw_path, request.headers, await request.content.read())
+        path = request.path.lower()
+        api = next(api for part, api in self._apis.items() if part in path)
+        heard = Heard(request.raw_path, request.headers, await request.content.read(), self.asker)
         self.heard.append(heard)
         body = {"model": request.path.rpartition("/")[2]} | heard.body
-        try:
-            wire.require(not self.refuses(body), self.refuses(body))
-            heard.prompt = api.prompt(body, request.headers)
-        except wire.RefusedError as error:
-            self.refusals.append(str(error))
-            return _error(400, str(error))
+        body = body.get("generateContentRequest", body)
+        streams = body.get("stream") or ":stream" in path
+        if refusal := self._read(heard, api, body):
+            self.refusals.append(refusal.message)
+            return _error(refusal, api, streams)
+        if path.endswith(self._COUNTING):
+            return web.json_response({"input_tokens": heard.prompt.tokens})
         step = self.script.pop(0) if self.script else Reply("Done.")
-        if isinstance(step, int):
-            return _error(step, "Try again later.")
-        whole = api.plain(step(heard.prompt) if callable(step) else step, heard.prompt, body)
-        if not body.get("stream") and ":stream" not in request.path:
+        step = step(heard.prompt) if callable(step) else step
+        if not isinstance(step, Reply):
+            return _error(Fails(step) if isinstance(step, int) else step, api, streams)
+        whole = heard.whole = api.plain(step, heard.prompt, body)
+        if step.edit:
+            step.edit(whole)
+        if isinstance(api, wire.Responses):
+            api.keep(whole, body)
+        if not streams:
             heard.sent = json.dumps(whole, indent=1).encode()
             return web.Response(body=heard.sent, content_type="application/json")
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        for event in api.events(whole, body):
+        for event in self.restream(api.events(whole, body)):
             heard.sent += wire.sse(event)
             await response.write(wire.sse(event))
             await asyncio.sleep(self.pause)
         return response
 
+    def _read(self, heard, api, body):
+        """Returns the refusal, if there is one."""
+        if habit := self.refuses(body):
+            return habit if isinstance(habit, Fails) else Fails(400, habit)
+        try:
+            heard.prompt = api.prompt(body, heard.headers)
+        except wire.RefusedError as error:
+            return Fails(400, str(error))
+        return None
 
-def _error(status, message):
-    error = {"type": "api_error", "code": status, "message": message}
-    return web.json_response({"type": "error", "error": error}, status=status)
+
+def _error(fails, api, streams):
+    kind = "invalid_request_error" if fails.status in (400, 422) else "api_error"
+    error = {"type": kind, "code": fails.status, "message": fails.message}
+    if fails.in_stream and streams:
+        return web.Response(body=wire.sse(api.error_event(error)), content_type="text/event-stream")
+    body = {"type": "error", "error": error}
+    return web.json_response(body, status=fails.status, headers=fails.headers)
 
 
 class NamingSidecar(ScriptedSidecar):

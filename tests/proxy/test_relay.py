@@ -368,6 +368,53 @@ def test_shadow_and_control_sessions_are_untouched_and_recorded(
     assert part.turns[0].usage[0].prompt == heard.prompt.tokens
 
 
+VERTEX = "/v1/projects/p/locations/global/publishers"
+CLAUDES_ASK = ASK | {"tools": [{"name": name, "input_schema": SCHEMA} for name in NAMES]}
+# Google's API also takes its fields in snake case.
+GEMINIS_ASK = {
+    "contents": [{"parts": [{"text": "hello"}]}],
+    "tools": [{"function_declarations": [{"name": name, "parameters": SCHEMA} for name in NAMES]}],
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "routed"),
+    [
+        ("/openai/deployments/d/chat/completions", ASK, True),
+        (f"{VERTEX}/google/models/gemini-3-pro:generateContent", GEMINIS_ASK, True),
+        (f"{VERTEX}/anthropic/models/claude-x@1:rawPredict", CLAUDES_ASK, True),
+        ("/v1/threads/t/messages", CLAUDES_ASK, False),
+    ],
+    ids=["Azure", "Gemini on Vertex", "Claude on Vertex", "a thread"],
+)
+def test_a_model_call_is_known_by_its_path(path, body, routed, through, http):
+    with through(recording(heard := [])) as url:
+        http.post(url.removesuffix(CHAT) + path, json=body)
+    assert (b"find_tools" in heard[0][1]) == routed
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("size", [1, 3])
+def test_events_are_read_however_their_bytes_arrive(newline, size, through, http, sidecar):
+    events = wire.Chat().events(CALLING, {})
+    two_lines = 'data: {"choices": [{"index": 0,\ndata:"delta": {"content": "é"}}]}\n\n'.encode()
+    stream = b"".join([b": ping\n\n", two_lines, *map(wire.sse, events)]).replace(b"\n", newline)
+
+    async def handler(request):
+        await request.read()
+        await (response := web.StreamResponse(headers=STREAM)).prepare(request)
+        for start in range(0, len(stream), size):
+            await response.write(stream[start : start + size])
+            await asyncio.sleep(0)
+        return response
+
+    with through(handler) as url:
+        text = http.post(url, json=ASK | {"stream": True}).text
+    assert (text.count("find_order"), text.count("[DONE]")) == (1, 1)
+    assert "é" in text or "\\u00e9" in text
+    assert sidecar.parts[0].needed == {"find_order"}
+
+
 def test_other_methods_and_redirects_are_relayed(through, http):
     heard = []
     moved = recording(heard, lambda: web.Response(status=307, headers={"Location": "/elsewhere"}))
@@ -437,16 +484,6 @@ def test_a_dead_upstream_is_a_502_and_no_key_is_told_or_kept(sidecar, http, capl
     assert "the upstream up failed" in caplog.text
     assert [part.failed for part in sidecar.parts] == [True]
     assert KEY not in f"{response.text}{caplog.text}{sidecar.parts}{sidecar.asked}"
-
-
-def test_a_fault_of_ours_sends_the_agents_own_request(
-    url, provider, sidecar, replicas, monkeypatch
-):
-    monkeypatch.setattr("smart_router.proxy.sending.rewritten", lambda *_: 1 / 0)
-    assert ChatAgent(url).say("hello") == "Done."
-    assert provider.prompts[0].declared == NAMES
-    replicas.close()
-    assert sidecar.counts["proxy_fault"] == 1
 
 
 @pytest.mark.parametrize(

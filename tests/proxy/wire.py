@@ -5,7 +5,9 @@ This shares no code with the product's dialects, so that a mistake there cannot 
 
 import hashlib
 import json
+import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -26,7 +28,13 @@ def require(condition, complaint):
 class Reply:
     text: str = ""
     calls: list = field(default_factory=list)  # of (name, arguments)
-    finish: str | None = None
+    finish: str | None = None  # Gemini's reason
+    why: str | None = None  # and its message
+    cut_off: bool = False  # by the token limit, in the middle of its calls' arguments
+    edit: Callable | None = None  # changes the provider's JSON in place
+
+    def written(self, arguments):
+        return json.dumps(arguments)[: -1 if self.cut_off else None]
 
 
 @dataclass
@@ -45,6 +53,13 @@ class Prompt:
     def tokens(self):
         return len(json.dumps(self.pieces)) // 4
 
+    @property
+    def offered(self):
+        """What the model can call. A tool that is given as text is known by its description."""
+        dispatches = any(name.endswith("call_tool") for name in self.declared)
+        as_text = re.findall(r"Does (\w+)\.", self.text) if dispatches else []
+        return {*self.declared, *self.loaded, *as_text}
+
 
 def _halves(text):
     return [text[: len(text) // 2], text[len(text) // 2 :]] if text else []
@@ -59,9 +74,15 @@ def _issued(call_id):
     return call_id
 
 
+def _unmarked(blocks):
+    """A cache mark is no part of the prompt, and a text is short for one block."""
+    blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks or []
+    return [{key: block[key] for key in block if key != "cache_control"} for block in blocks]
+
+
 class Chat:
     def prompt(self, body, headers):
-        declared = [tool["function"]["name"] for tool in body.get("tools", [])]
+        declared = [t["function"]["name"] for t in body.get("tools", []) if "function" in t]
         require(len(declared) <= 128, "Invalid 'tools': array too long")
         require(body.get("tools") != [], "Invalid 'tools': empty array")
         require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
@@ -87,7 +108,7 @@ class Chat:
             {
                 "id": f"call_{_token()}",
                 "type": "function",
-                "function": {"name": name, "arguments": json.dumps(arguments)},
+                "function": {"name": name, "arguments": reply.written(arguments)},
             }
             for name, arguments in reply.calls
         ]
@@ -97,7 +118,7 @@ class Chat:
         choice = {
             "index": 0,
             "message": message | ({"tool_calls": calls} if calls else {}),
-            "finish_reason": "tool_calls" if calls else "stop",
+            "finish_reason": "length" if reply.cut_off else "tool_calls" if calls else "stop",
         }
         usage = {"prompt_tokens": prompt.tokens, "completion_tokens": 5}
         return {
@@ -111,9 +132,14 @@ class Chat:
         counts = body.get("stream_options", {}).get("include_usage")
         head = {key: whole[key] for key in ("id", "created", "model")}
         head |= {"object": "chat.completion.chunk"} | ({"usage": None} if counts else {})
-        deltas = [{"role": "assistant"}]
+        deltas = [
+            {k: v for k, v in choice["message"].items() if k not in ("content", "tool_calls")}
+        ]
         deltas += [{"content": half} for half in _halves(choice["message"]["content"])]
         for index, call in enumerate(choice["message"].get("tool_calls", [])):
+            if "function" not in call:
+                deltas.append({"tool_calls": [call | {"index": index}]})
+                continue
             opening = call | {"index": index, "function": call["function"] | {"arguments": ""}}
             rest = [{"function": {"arguments": h}} for h in _halves(call["function"]["arguments"])]
             deltas += [{"tool_calls": [piece | {"index": index}]} for piece in [opening, *rest]]
@@ -123,6 +149,9 @@ class Chat:
         if counts:
             yield head | {"choices": [], "usage": whole["usage"]}
         yield "[DONE]"
+
+    def error_event(self, error):
+        return {"error": error}
 
 
 class Responses:
@@ -141,18 +170,21 @@ class Responses:
         items, waiting = self._items(body), []
         declared = [tool["name"] for tool in body.get("tools", []) if tool["type"] == "function"]
         if isinstance(choice := body.get("tool_choice"), dict):
-            require(choice["name"] in declared, "tool_choice names no tool")
+            named = {tool["name"] for tool in choice.get("tools", [choice])}
+            require(named <= set(declared), "tool_choice names no tool")
         ids = [item["id"] for item in items if item.get("id")]
         require(len(ids) == len(set(ids)), "Duplicate item found")
         for item, following in pairwise([*items, {}]):
             if item.get("type") == "reasoning":
                 require(following.get("id") in self._follows[item["id"]], UNPAIRED_REASONING)
-            if item.get("type") == "function_call":
+            if item.get("type") in ("function_call", "custom_tool_call"):
                 waiting.append(_issued(item["call_id"]))
-            elif item.get("type") == "function_call_output":
+            elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
                 require(item["call_id"] in waiting, "No tool call found for function call output")
                 waiting.remove(item["call_id"])
-        require(not waiting, "No tool output found for function call")
+        require(
+            not waiting, f"No tool output found for function call {min(waiting, default=None)}."
+        )
         added = [item for item in items if item.get("type") == "additional_tools"]
         require(body["model"].startswith("gpt-") or not added, "unknown item additional_tools")
         loaded = [tool["name"] for item in added for tool in item["tools"]]
@@ -168,7 +200,7 @@ class Responses:
             ]
         output += [
             {"type": "function_call", "id": f"fc_{_token()}", "call_id": f"call_{_token()}"}
-            | {"name": name, "arguments": json.dumps(arguments), "status": "completed"}
+            | {"name": name, "arguments": reply.written(arguments), "status": "completed"}
             for name, arguments in reply.calls
         ]
         usage = {
@@ -177,13 +209,22 @@ class Responses:
             "total_tokens": prompt.tokens + 5,
         }
         name = f"resp_{_token()}"
-        self._follows[output[0]["id"]] = [item["id"] for item in output[1:]]
-        self._stored[body.get("conversation") or name] = [*self._items(body), *output]
-        return {
+        whole = {
             **{"id": name, "object": "response", "created_at": 1, "model": body["model"]},
             **{"status": "completed", "output": output, "usage": usage},
             **{"parallel_tool_calls": True, "tool_choice": "auto", "tools": body.get("tools", [])},
         }
+        if reply.cut_off:
+            whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+        return whole
+
+    def keep(self, whole, body):
+        reasoning, *rest = output = whole["output"]
+        self._follows[reasoning["id"]] = [item["id"] for item in rest]
+        self._stored[body.get("conversation") or whole["id"]] = [*self._items(body), *output]
+
+    def error_event(self, error):
+        return {"type": "error", "code": error["type"], "message": error["message"], "param": None}
 
     def events(self, whole, body):
         begun = whole | {"status": "in_progress", "output": [], "usage": None}
@@ -191,7 +232,7 @@ class Responses:
         for index, item in enumerate(whole["output"]):
             at = {"output_index": index}
             events += [(kind, at | fields) for kind, fields in self._item_events(item)]
-        for number, (kind, fields) in enumerate([*events, ("completed", {"response": whole})]):
+        for number, (kind, fields) in enumerate([*events, (whole["status"], {"response": whole})]):
             yield {"type": f"response.{kind}", "sequence_number": number} | fields
 
     @staticmethod
@@ -223,15 +264,16 @@ class Messages:
         require(not any("cache_control" in tool for tool in deferred), "deferred and cached")
         require(body["model"].startswith("claude") or not deferred, "Extra input: defer_loading")
         require(json.dumps(body).count('"cache_control"') <= 4, "too many cache_control blocks")
-        declared = [tool["name"] for tool in shown]
+        lifetimes = [mark.get("ttl", "5m") for _, mark in self.marks(body)]
+        require(lifetimes == sorted(lifetimes), "a 1h cache_control must not come after a 5m one")
+        declared = [tool["name"] for tool in shown if "input_schema" in tool]
         if name := body.get("tool_choice", {}).get("name"):
             require(name in declared, "tool_choice names no tool")
         binding = body.get("thinking", {}).get("block_binding")
         require(not binding or "thinking-binding-controls" in betas, "Extra input: block_binding")
-        pieces, loaded, waiting = [shown, body.get("system")], [], []
+        pieces, loaded, waiting = [_unmarked(shown), _unmarked(body.get("system"))], [], []
         for message in body["messages"]:
-            content = message["content"]
-            blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            blocks = _unmarked(message["content"])
             require(blocks, "all messages must have non-empty content")
             results = [b["tool_use_id"] for b in blocks if b["type"] == "tool_result"]
             require(results == waiting, "each tool_use needs its tool_result in the next message")
@@ -244,6 +286,18 @@ class Messages:
         require(not waiting, "each tool_use needs its tool_result in the next message")
         require(set(loaded) <= {tool["name"] for tool in deferred}, "Tool reference not found")
         return Prompt(declared, loaded, pieces)
+
+    @staticmethod
+    def marks(body):
+        """Each cache mark, with its place: "tools", "system" or a message's number."""
+        messages = [(number, each["content"]) for number, each in enumerate(body["messages"])]
+        places = [("tools", body.get("tools")), ("system", body.get("system")), *messages]
+        blocks = [(place, b) for place, held in places if isinstance(held, list) for b in held]
+        blocks.append((len(messages) - 1, body))  # the request's own mark is on its last block
+        return [(place, b["cache_control"]) for place, b in blocks if b.get("cache_control")]
+
+    def error_event(self, error):
+        return {"type": "error", "error": {key: error[key] for key in ("type", "message")}}
 
     @staticmethod
     def _loaded_by(block, betas):
@@ -266,17 +320,24 @@ class Messages:
             {"type": "tool_use", "id": f"toolu_{_token()}", "name": name, "input": arguments}
             for name, arguments in reply.calls
         ]
+        ending = "tool_use" if reply.calls else "end_turn"
         return {
             **{"id": f"msg_{_token()}", "type": "message", "role": "assistant"},
             **{"model": body["model"], "content": content, "stop_sequence": None},
-            "stop_reason": "tool_use" if reply.calls else "end_turn",
+            "stop_reason": "max_tokens" if reply.cut_off else ending,
             "usage": {"input_tokens": prompt.tokens, "output_tokens": 5},
         }
 
     def events(self, whole, body):
-        yield {"type": "message_start", "message": whole | {"content": [], "stop_reason": None}}
+        usage = whole["usage"]
+        at_the_end = {key: usage[key] for key in ("output_tokens", "iterations") if key in usage}
+        at_first = {key: usage[key] for key in usage if key not in at_the_end} | {
+            "output_tokens": 1
+        }
+        begun = whole | {"content": [], "stop_reason": None, "usage": at_first}
+        yield {"type": "message_start", "message": begun}
         for index, block in enumerate(whole["content"]):
-            if block["type"] == "tool_use":
+            if "input" in block:
                 empty, halves = {"input": {}}, _halves(json.dumps(block["input"]))
                 deltas = [{"type": "input_json_delta", "partial_json": half} for half in halves]
             else:
@@ -288,7 +349,7 @@ class Messages:
             yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
             yield {"type": "content_block_stop", "index": index}
         delta = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
-        yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 5}}
+        yield {"type": "message_delta", "delta": delta, "usage": at_the_end}
         yield {"type": "message_stop"}
 
 
@@ -297,6 +358,7 @@ class Gemini:
         groups = [tool.get("functionDeclarations") for tool in body.get("tools", [])]
         require([] not in groups, "a tool must have one initialized field")
         declared = [function["name"] for group in groups for function in group or []]
+        require(len(declared) <= 512, "At most 512 function declarations can be specified.")
         require(not (declared and body.get("cachedContent")), "cachedContent forbids tools")
         config = body.get("toolConfig", {}).get("functionCallingConfig", {})
         require(set(config.get("allowedFunctionNames", [])) <= set(declared), "not declared")
@@ -320,8 +382,10 @@ class Gemini:
         calls[:1] = [first | {"thoughtSignature": "c2lnbmVk"} for first in calls[:1]]
         parts = [{"text": reply.text}] * bool(reply.text) + calls
         candidate = {"content": {"role": "model", "parts": parts}} if parts else {}
+        candidate |= {"finishMessage": reply.why} if reply.why else {}
+        ending = "MAX_TOKENS" if reply.cut_off else reply.finish or "STOP"
         return {
-            "candidates": [candidate | {"finishReason": reply.finish or "STOP"}],
+            "candidates": [candidate | {"finishReason": ending}],
             "usageMetadata": {"promptTokenCount": prompt.tokens, "candidatesTokenCount": 5},
             "modelVersion": "gemini-3.5-flash",
         }
@@ -332,7 +396,10 @@ class Gemini:
             for piece in [{"text": half} for half in _halves(part.get("text"))] or [part]:
                 yield {"candidates": [{"content": {"role": "model", "parts": [piece]}}]}
         closing = {"content": {"role": "model", "parts": [{"text": ""}]}}
-        yield whole | {"candidates": [closing | {"finishReason": candidate["finishReason"]}]}
+        yield whole | {"candidates": [candidate | closing]}
+
+    def error_event(self, error):
+        return {"error": {"code": error["code"], "message": error["message"]}}
 
 
 def sse(event):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from smart_router.engine import own_tools
 from smart_router.protocol import Tool
-from smart_router.session import own_tools
 from smart_router_operator.history.readers import read_catalog, read_exchanges, read_history
 from tests.readers.exports import as_otlp, told
 from tests.readers.test_traces import chat, span

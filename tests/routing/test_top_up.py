@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from smart_router.engine.own_tools import call_tool, hand_over_text
 from smart_router.inference.engine import Engine
 from smart_router.protocol import CHARS_PER_TOKEN, Opinion, Reason, Tool, TopUp, TopUpRequest
 from smart_router.providers.pricing import Price
 from smart_router.routing.choosing.hand_over import CALL_TOOL_TOKENS, HAND_OVER_TOKENS
 from smart_router.routing.outcome import Conditions
-from smart_router.session.own_tools import call_tool, hand_over_text
 from tests.support import routers, shop
 
 TOOLS = shop.tools()

@@ -17,6 +17,7 @@ class ScriptedSidecar(LoopbackServer):
     def __init__(self, menu=(), port=0):
         super().__init__(port)
         self.state = {"mode": "active", "withdrawn": [], "historyText": "none"}
+        self.state["keepCache"] = False  # so tools stay in the agent's order
         self.menu = list(menu)  # cut down to each catalogue's own tools
         self.reply = {}  # overrides of the route's answer
         self.found = []

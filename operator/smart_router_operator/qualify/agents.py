@@ -22,8 +22,9 @@ from google.adk.tools.tool_context import ToolContext
 from google.adk.workflow import BaseNode
 from google.genai import types
 
-from smart_router.adk.declarations import catalog_tools, text_of, tokens_beside
+from smart_router.dialects.adk import ADK, catalog_tools, text_of
 from smart_router.errors import InputError
+from smart_router.protocol import CHARS_PER_TOKEN
 from smart_router_operator.qualify.payoff import Declared
 from smart_router_operator.qualify.project import Project, describe, load_project, users_code
 
@@ -102,7 +103,9 @@ async def _declare(agent: LlmAgent, project: Project) -> Inspected:
     catalog = catalog_tools(request)
     try:
         request.append_instructions([await _instruction(agent, ReadonlyContext(context))])
-        tokens = round(tokens_beside(request, {tool.name for tool in catalog}))
+        prompt = ADK.read(request)
+        beside = prompt.tools.tokens - sum(tool.tokens() for tool in catalog)
+        tokens = round(beside + len(prompt.instruction) / CHARS_PER_TOKEN)
     except Exception as error:
         tokens = None
         notes.append(f"Its instruction cannot be built without a session ({describe(error)}).")

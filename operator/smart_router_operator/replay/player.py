@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 
+from smart_router.engine import own_tools
 from smart_router.protocol import Mode, RouteRequest, TopUp, TopUpRequest
 from smart_router.routing.outcome import MenuChoice
-from smart_router.session import own_tools
 from smart_router.session.arms import Split
 from smart_router.session.treatment import is_control
 from smart_router.storage.rollout import Rollout
@@ -151,5 +151,7 @@ def _declared(tools: Toolset, menu: frozenset[str], dispatches: bool, can_ask: b
 def own_tool_tokens(
     undeclared: frozenset[str], *, dispatches: bool = True, can_ask: bool = True
 ) -> float:
-    own = [own_tools.call_tool()] * dispatches + [own_tools.find_tools(undeclared)] * can_ask
+    own = [own_tools.call_tool()] * dispatches + [
+        own_tools.find_tools(frozenset(undeclared))
+    ] * can_ask
     return sum(tool.tokens() for tool in own)

@@ -7,7 +7,7 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_toolset import BaseToolset
 
-from smart_router.adk.declarations import request_for
+from smart_router.dialects.adk import request_for
 
 
 async def fixed_tool_lists(root: object) -> AsyncIterator[tuple[str, LlmRequest]]:

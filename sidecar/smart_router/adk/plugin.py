@@ -17,18 +17,20 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from pydantic import ValidationError
 
-from smart_router.adk import declarations, persistence, proxied
+from smart_router.adk import persistence, proxied
 from smart_router.adk.agent_tree import fixed_tool_lists
 from smart_router.adk.config import RouterConfig, load_config, validated, with_kill_switch
-from smart_router.adk.pruner import Pruner
 from smart_router.adk.routed_model import RoutedModel, agent_of, intercept
 from smart_router.adk.setup import setup_problems
+from smart_router.adk.steering import Steering
 from smart_router.adk.turns import AgentTurn, Runs
+from smart_router.client.advisor import Advisor
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
+from smart_router.dialects.adk import ADK, calls_in, parts_of
 from smart_router.errors import InputError, first_problem
 from smart_router.limits import MIB
-from smart_router.protocol import STAMP_KEY, Mode, OutcomeReport, Reason
+from smart_router.protocol import STAMP_KEY, OutcomeReport, Reason
 from smart_router.results.cache import ResultCache
 from smart_router.results.compression import ResultCompression
 from smart_router.results.plugin_order import CACHE_NAME, ROUTER_NAME
@@ -39,7 +41,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _OF_A_PROCESS = (
-    *("_notices", "_link", "_pruner", "_results", "_compression", "_runs", "_introduced"),
+    *("_notices", "_link", "_steering", "_results", "_compression", "_runs", "_introduced"),
 )
 
 
@@ -91,14 +93,12 @@ class SmartRouterPlugin(BasePlugin):
         config = self.config
         self._notices = Notices()
         self._link = Link(config.sidecar_url, self._notices)
-        self._pruner = Pruner(config, self._link, self._notices)
         room = config.cache_megabytes * MIB
         results = StoredResults(config.cacheable_tools, room, config.cache_check_every)
         self._results = ResultCache(results, config.invalidates, self._link, self._notices)
-        optimize = config.optimize
-        self._compression = optimize and ResultCompression(
-            optimize, self._link.outbox, self._notices
-        )
+        optimize, outbox = config.optimize, self._link.outbox
+        self._compression = ResultCompression(optimize, outbox, self._notices) if optimize else None
+        self._steering = Steering(config, Advisor(self._link, self._notices), self._compression)
         self._runs = Runs()
         self._introduced: set[str] = set()
         weakref.finalize(self, self._link.abandon)
@@ -110,7 +110,7 @@ class SmartRouterPlugin(BasePlugin):
             outcome = OutcomeReport.model_validate(well_formed_json(given))
         except ValidationError as error:
             raise InputError(f"report_outcome: {first_problem(error)}") from error
-        if not self._pruner.switched_off:
+        if not self._steering.switched_off:
             self._link.outbox.add(outcome)
             self._link.start()
 
@@ -120,7 +120,7 @@ class SmartRouterPlugin(BasePlugin):
             abandoned.abandon()
             self._record(abandoned.turns.values())
         self._runs.open(invocation_context)
-        if not self._pruner.switched_off:
+        if not self._steering.switched_off:
             self._link.start()
             await self._introduce(invocation_context)
 
@@ -130,11 +130,7 @@ class SmartRouterPlugin(BasePlugin):
     ) -> None:
         context = callback_context._invocation_context
         if _is_live(context):
-            run = self._runs.open(context)
-            await self._pruner.settle(
-                run, run.turn(agent.name), context, None, await self._pruner.begin()
-            )
-            run.turn(agent.name).release(Reason.LIVE)
+            await self._steering.go_live(persistence.turn_of(self._runs.open(context), agent.name))
             await self._end_turn(context, agent.name)  # a connection may last for hours
 
     @_fails_open
@@ -142,44 +138,31 @@ class SmartRouterPlugin(BasePlugin):
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> None:
         context = callback_context._invocation_context
-        deadline = await self._pruner.begin()
-        if _is_live(context) or proxied.leave_to_the_proxy(
-            context, llm_request, self._pruner.state
-        ):
+        await self._steering.wait_for_policy()
+        if _is_live(context):
             return
+        if proxied.has_proxy(self._steering.policy):
+            proxied.mark(llm_request)
         run = self._runs.open(context)
-        turn = run.turn(callback_context.agent_name)
-        try:
-            await self._pruner.settle(run, turn, context, llm_request, deadline)
-            if (decision := turn.decision) is None:
-                return
-            forced = declarations.forced(llm_request, getattr(context.agent, "model", None))
-            turn.offer(frozenset(declarations.prunable(llm_request)), forced)
-        except Exception:
-            turn.release(Reason.FAIL_OPEN)  # this call goes out whole, so the rest must too
-            raise
-        turn.begin_call(llm_request.model)
-        state, outbox = self._pruner.state, self._link.outbox
-        if decision.narrowed or decision.pinned or state is None or state.mode is Mode.ACTIVE:
-            intercept(context, lambda m: RoutedModel(m, turn, self._pruner, outbox, self._notices))
-        if self._compression:
-            await self._compression.apply(turn, context, llm_request, state)
+        turn = persistence.turn_of(run, callback_context.agent_name)
+        intercept(context, lambda model: RoutedModel(model, self._steering, context, run, turn))
 
     @_fails_open
     async def after_model_callback(
         self, *, callback_context: CallbackContext, llm_response: LlmResponse
     ) -> None:
-        turn = self._turn(callback_context)
-        if turn is None or turn.decision is None:
+        if (turn := self._turn(callback_context)) is None:
             return
         context = callback_context._invocation_context
         if context.agent is not agent_of(context):
-            turn.release(Reason.FAIL_OPEN)
+            turn.dialogue.release(Reason.FAIL_OPEN)
             self._notices.warn("This version of ADK does not let Smart Router edit its requests.")
-        usage = None if llm_response.partial else turn.observe(llm_response)
-        if not self._pruner.disabled:
-            stamp = {STAMP_KEY: turn.stamp(turn.decision, usage)}
-            llm_response.custom_metadata = (llm_response.custom_metadata or {}) | stamp
+        if whole := not llm_response.partial:
+            parts = parts_of(llm_response)  # a callback may have answered for a model that failed
+            turn.dialogue.turn.failed = bool(llm_response.error_code) and not parts
+            turn.answered = not calls_in(parts)
+        if not self._steering.disabled and (stamp := turn.stamp(whole=whole)):
+            llm_response.custom_metadata = (llm_response.custom_metadata or {}) | {STAMP_KEY: stamp}
 
     @_fails_open
     async def on_model_error_callback(
@@ -250,9 +233,7 @@ class SmartRouterPlugin(BasePlugin):
     def _treated_turn(self, context: ToolContext) -> AgentTurn | None:
         """The calling agent's turn if its session is in the routed arm of `active`."""
         turn = self._turn(context)
-        if turn is None or turn.decision is None:
-            return None
-        return turn if turn.decision.treated(self._pruner.state) else None
+        return turn if turn and turn.dialogue.state.treated(self._steering.policy) else None
 
     @_fails_open
     async def _answer_from_cache(
@@ -261,7 +242,7 @@ class SmartRouterPlugin(BasePlugin):
         turn = self._treated_turn(context)
         if turn is None or (hit := self._results.look_up(tool, args, context)) is None:
             return None
-        turn.mark_cached(tool.name)
+        turn.dialogue.turn.mark_cached(tool.name)
         return hit.value
 
     async def _introduce(self, context: InvocationContext) -> None:
@@ -272,11 +253,12 @@ class SmartRouterPlugin(BasePlugin):
         if problems := setup_problems(context.plugin_manager.plugins):
             self._notices.warn(" ".join(f"{each.problem} {each.fix}" for each in problems))
         async for agent, request in fixed_tool_lists(getattr(context.agent, "root_agent", None)):
-            self._pruner.announce(agent, request)
+            if (tools := ADK.toolset(request)).prunable:
+                self._link.register(self._steering.advisor.catalog(agent, tools))
 
     async def _finish(self, context: InvocationContext, *, failed: bool) -> None:
         if self._compression and (run := self._runs.get(context)):
-            await self._compression.settle(run.turns.values())
+            await self._compression.settle([turn.dialogue for turn in run.turns.values()])
         if run := self._runs.close(context):
             if failed:
                 run.fail()
@@ -292,17 +274,15 @@ class SmartRouterPlugin(BasePlugin):
 
     async def _cancel_turn(self, context: CallbackContext) -> None:
         if turn := self._turn(context):
-            turn.cancelled = True
+            turn.dialogue.turn.cancelled = True
         await self._end_turn(context._invocation_context, context.agent_name)
 
     def _record(self, turns: Iterable[AgentTurn]) -> None:
-        if self._pruner.disabled:
+        if self._steering.disabled:
             return
         for turn in turns:
-            if turn.decision:
-                self._link.outbox.add(turn.part(turn.decision))
-                if turn.decision.dispatching:
-                    self._link.outbox.count("tool_call", len(turn.calls))
+            if part := turn.dialogue.end_turn():
+                self._link.outbox.add(part)
         self._link.start()  # another runner may have closed the plugin in the meantime
 
 

@@ -9,9 +9,10 @@ its model, so for that moment the invocation is given a stand-in for the agent. 
 which other sessions share, is never changed. If ADK does not ask, the request goes out whole.
 """
 
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any
 
@@ -21,16 +22,18 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from smart_router.adk.exchange import ModelExchange
-from smart_router.adk.pruner import Pruner
-from smart_router.adk.transcript import calls_in
-from smart_router.adk.turns import AgentTurn
-from smart_router.client.notices import Notices
-from smart_router.client.outbox import Outbox
+from smart_router.adk import proxied
+from smart_router.adk.steering import Steering
+from smart_router.adk.turns import AgentTurn, Run
+from smart_router.client.advisor import RunningStep
+from smart_router.dialects.adk import ADK, parts_of
+from smart_router.dialects.base import refusal_in
+from smart_router.engine.conversation import Reply
+from smart_router.engine.edit import Delivery, Edit
 from smart_router.protocol import Reason
-from smart_router.session.own_tools import MOST_OWN_STEPS
 
 _Responses = AsyncGenerator[LlmResponse, None]
+_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 def intercept(context: InvocationContext, wrap: Callable[[BaseLlm], object]) -> None:
@@ -73,123 +76,125 @@ class _StandIn:
 @dataclass
 class RoutedModel:
     model: BaseLlm
+    steering: Steering
+    context: InvocationContext
+    run: Run
     turn: AgentTurn
-    pruner: Pruner
-    outbox: Outbox
-    notices: Notices
-    widened: bool = False  # a refusal gets one more try
 
     async def generate_content_async(self, request: LlmRequest, stream: bool = False) -> _Responses:
-        for step in range(MOST_OWN_STEPS + 1):
-            last_chance = step == MOST_OWN_STEPS
-            if last_chance:
-                self.turn.refused()
-            exchange, held, began = self._exchange(request), list[LlmResponse](), False
-            sent = exchange.sent if exchange else request
-            try:
-                async with aclosing(self.model.generate_content_async(sent, stream)) as responses:
-                    async for response in self._passing(responses, exchange, held):
-                        began |= not response.partial
-                        if exchange:
-                            exchange.delivered(response)
-                        yield response
-            except Exception as error:
-                ours = _is_about_tools(error) and not (began or last_chance)
-                if not (ours and exchange and self._may_retry(exchange)):
-                    raise
-                self.widened = True
-                exchange.widen(str(error), missed=True)
-                continue
-            if not held or not exchange:
-                return
-            if reply := await self._for_the_agent(_joined(held), exchange, last_chance):
-                exchange.delivered(reply)
-                yield reply
-                return
-
-    def _may_retry(self, exchange: ModelExchange) -> bool:
-        return exchange.can_widen and not self.widened
-
-    def _exchange(self, request: LlmRequest) -> ModelExchange | None:
-        """None if the request goes out as it is."""
+        model, step = self.model, None
         try:
-            exchange = ModelExchange(self.pruner, self.turn, request, self.model)
+            if proxied.has_proxy(self.steering.policy):
+                model = await proxied.marking(model)
+            step, edit = await self.steering.begin(
+                self.context, self.run, self.turn, request, model
+            )
         except Exception:
             self._fail_open()
-            return None
-        return None if exchange.sent is request else exchange
-
-    async def _passing(
-        self, responses: _Responses, exchange: ModelExchange | None, held: list[LlmResponse]
-    ) -> _Responses:
-        """What ADK may see at once. What we have to look at first is put in `held`."""
-        hiding = False  # a call of ours is being streamed, and only its first chunk names it
-        async for response in responses:
-            parts, refused = _parts_of(response), self._is_refusal(response, exchange)
-            if exchange is None or not (exchange.own_names or refused):
+        routed = step and self._routed(model, request, stream, step, edit)
+        async with aclosing(routed or model.generate_content_async(request, stream)) as responses:
+            async for response in responses:
                 yield response
-            elif not response.partial:
-                if held or refused or calls_in(parts):
-                    held.append(response)
-                else:
-                    yield response
-            elif not refused:
-                kept = []
-                for part in parts:
-                    if part.function_call and part.function_call.name:
-                        hiding = part.function_call.name in exchange.own_names
-                    kept += [] if part.function_call and hiding else [part]
-                if kept or not parts:
-                    yield _with_parts(response, kept) if parts else response
 
-    async def _for_the_agent(
-        self, response: LlmResponse, exchange: ModelExchange, last_chance: bool
-    ) -> LlmResponse | None:
-        """None if the model has to be asked again."""
-        written = _parts_of(response)
-        parts: list[types.Part] | None = written
-        if self._is_refusal(response, exchange):
-            error, self.widened = response.error_message or "", True
-            unexpected = response.finish_reason == types.FinishReason.UNEXPECTED_TOOL_CALL
-            # A malformed call that names no tool may not be our doing, so it is no miss.
-            exchange.widen(error, missed=unexpected or bool(exchange.blames_pruning(error)))
-            parts = written if calls_in(written) else None
-        if parts and calls_in(parts) and exchange.own_names:
+    async def _routed(
+        self, model: BaseLlm, request: LlmRequest, stream: bool, step: RunningStep, edit: Edit
+    ) -> _Responses:
+        hidden: list[LlmResponse] = []
+        billed = len(step.dialogue.turn.usage)
+        while True:
+            sent, edit = self._written(request, step, edit)
+            # Only a whole reply shows which calls are ours. An untouched one is just noted.
+            holds = sent is not request or bool(edit.own or hidden)
+            held: list[LlmResponse] = []
+            called_at, noted = time.time(), False
+            responses = model.generate_content_async(sent, stream)
+            passing = _holding(responses, edit, held) if holds else responses
             try:
-                parts = await exchange.for_the_agent(
-                    parts, self.outbox, response.interaction_id, last_chance
-                )
-            except Exception:
-                self._fail_open()
-                parts = None
-        if parts is None and not last_chance:
-            exchange.hidden(response)
-            return None
-        return _with_parts(response, parts or exchange.unchecked(written)) if written else response
+                async with aclosing(responses), aclosing(passing):
+                    async for response in passing:
+                        if not response.partial:
+                            await self._note(step, response, called_at, again=noted)
+                            noted = True
+                        yield response
+            except Exception as error:
+                effect = None if noted else await self._settle(step, _reply_to(error))
+                if not isinstance(effect, Edit):
+                    raise
+                edit = effect
+                continue
+            request.model = sent.model  # FallbackModel names the one that answered there
+            if not held:
+                return
+            response = _joined(held)
+            effect = await self._settle(step, ADK.reply(response, step.conversation, called_at))
+            if isinstance(effect, Delivery):
+                self.turn.unstamped += step.dialogue.turn.usage[billed:]
+                yield ADK.show(response, self._within_compaction(effect), hidden)
+                return
+            # The next call uses the explicit cache that this one may have made.
+            request.cache_metadata = response.cache_metadata or request.cache_metadata
+            hidden.append(response)
+            edit = effect
 
-    def _is_refusal(self, response: LlmResponse, exchange: ModelExchange | None) -> bool:
-        if exchange is None or not self._may_retry(exchange):
-            return False
-        if response.finish_reason == types.FinishReason.MALFORMED_FUNCTION_CALL:
-            # Gemini also ends this way when it cannot read a call to an undeclared tool.
-            ours = exchange.blames_pruning(response.error_message or "") is not False
-            return ours and not calls_in(_parts_of(response))
-        return response.finish_reason == types.FinishReason.UNEXPECTED_TOOL_CALL
+    def _written(
+        self, request: LlmRequest, step: RunningStep, edit: Edit
+    ) -> tuple[LlmRequest, Edit]:
+        try:
+            return ADK.write(request, step.conversation, edit), edit
+        except Exception:
+            self._fail_open()
+            return request, Edit()
+
+    async def _settle(self, step: RunningStep, reply: Reply) -> Edit | Delivery:
+        try:
+            return await step.advance(reply, self.steering.config.deadline_seconds)
+        except Exception:
+            self._fail_open()
+            return Delivery()
+
+    async def _note(
+        self, step: RunningStep, response: LlmResponse, called_at: float, *, again: bool
+    ) -> None:
+        """One streamed reply can end in several whole responses, which ADK acts on one by one."""
+        reply, turn = ADK.reply(response, step.conversation, called_at), step.dialogue.turn
+        if again:
+            step.dialogue.amend_step(reply, step.conversation.model)
+        else:
+            await self._settle(step, replace(reply, refusal=None))
+        self.turn.unstamped = turn.usage[-1:] if reply.usage else []
+
+    def _within_compaction(self, delivery: Delivery) -> Delivery:
+        """ADK compacts by the size of the prompt, so it is told no more than the true one."""
+        compaction = self.context.events_compaction_config
+        by_tokens = compaction is not None and compaction.token_threshold is not None
+        return replace(delivery, spared_tokens=0) if by_tokens else delivery
 
     def _fail_open(self) -> None:
-        self.turn.release(Reason.FAIL_OPEN)  # this call goes out whole, so the rest must too
-        self.notices.warn("Smart Router's edit of a request failed and was skipped.", exc_info=True)
+        self.turn.dialogue.release(Reason.FAIL_OPEN)  # this call goes out whole, so the rest must
+        self.steering.advisor.link.outbox.count("fail_open")
+        notices = self.steering.advisor.notices
+        notices.warn("Smart Router's edit of a request failed and was skipped.", exc_info=True)
 
 
-def _is_about_tools(error: Exception) -> bool:
-    """Some servers answer 400 to a call or a choice that names a tool which is not declared."""
+def _reply_to(error: Exception) -> Reply:
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
-    words = str(error).lower()
-    return status == HTTPStatus.BAD_REQUEST and ("tool" in words or "function" in words)
+    return Reply(failed=True, refusal=refusal_in(str(error)) if status in _REFUSALS else None)
 
 
-def _parts_of(response: LlmResponse) -> list[types.Part]:
-    return (response.content.parts if response.content else None) or []
+async def _holding(responses: _Responses, edit: Edit, held: list[LlmResponse]) -> _Responses:
+    """A stream's chunks, less our calls. Whole responses are put in `held`."""
+    hiding = True  # the latest call may be ours. Only one of its chunks names it.
+    async for response in responses:
+        if not response.partial:
+            held.append(response)
+            continue
+        parts, kept = parts_of(response), []
+        for part in parts:
+            if part.function_call and (name := part.function_call.name):
+                hiding = any(own.startswith(name) for own in edit.own)
+            kept += [] if part.function_call and hiding else [part]
+        if not response.error_code and (kept or not parts):  # the whole response tells of an error
+            yield response if kept == parts else _with_parts(response, kept)
 
 
 def _with_parts(response: LlmResponse, parts: list[types.Part]) -> LlmResponse:
@@ -201,6 +206,6 @@ def _joined(responses: list[LlmResponse]) -> LlmResponse:
     if len(responses) == 1:
         return responses[0]
     fields = {name: each for one in responses for name, each in one if each is not None}
-    parts = [part for response in responses for part in _parts_of(response)]
+    parts = [part for response in responses for part in parts_of(response)]
     joined = responses[-1].model_copy(update=fields)
     return _with_parts(joined, parts) if parts else joined

@@ -1,126 +1,119 @@
-"""The three questions that a front end asks the sidecar, and what it does with no answer.
+"""Runs the engine for a front end, and takes its questions to the sidecar.
 
-No method raises because of the sidecar. In doubt, the session gets more tools.
+No method raises because of the sidecar. The engine is told that there was no answer.
 """
 
-from collections.abc import Collection, Iterable
+import threading
+import time
+from collections.abc import Awaitable, Callable, Hashable
+
+from cachetools import LRUCache
 
 from smart_router.client.catalog import AgentCatalog
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
 from smart_router.client.transport import SidecarError
-from smart_router.limits import MOST_CALLS_TOLD
-from smart_router.protocol import Reason, RouteRequest, SearchRequest, TopUp, TopUpRequest
-from smart_router.routing.reading.mentions import NameFinder
-from smart_router.session.decision import Decision
-from smart_router.session.declared import declaration_limit, likeliest
-from smart_router.session.own_tools import OwnAnswer, named_in
-from smart_router.session.packing import pack
-from smart_router.session.record import TurnRecord
+from smart_router.engine.conversation import Conversation, Reply, Toolset
+from smart_router.engine.dialogue import Context, Dialogue
+from smart_router.engine.edit import Delivery, Edit
+from smart_router.engine.habits import Habits
+from smart_router.engine.questions import Question
+from smart_router.engine.step import model_step
+from smart_router.protocol import Reason, RouteRequest, State, TopUpRequest, Wire
 
-_MOST_SEARCHED = 5
-_MOST_QUERY_CHARACTERS = 4000
+# Tool lists may differ by user. Past this many, the least recently used is posted again.
+_MOST_CATALOGS = 64
+_MOST_AGENTS = 256
 
-
-def named_by(messages: Iterable[str], tools: Collection[str]) -> list[str]:
-    """The tools that the messages call by name, which takes no sidecar to tell."""
-    finder = NameFinder(tools, is_distinctive=lambda _: False)
-    return [name for message in messages for name in sorted(finder.named_in(message))]
+# A front end's chance to change a question, given the time by which it must be answered.
+Amend = Callable[[Question, float], Awaitable[Question]]
 
 
 class Advisor:
     def __init__(self, link: Link, notices: Notices) -> None:
-        self._link = link
-        self._notices = notices
+        self.link = link
+        self.notices = notices
+        self._catalogs: LRUCache[tuple[str, str], AgentCatalog] = LRUCache(_MOST_CATALOGS)
+        self._habits: LRUCache[Hashable, Habits] = LRUCache(_MOST_AGENTS)
+        self.lock = threading.RLock()  # the plugin may be called from several threads
 
-    async def decide(
-        self, turn: TurnRecord, catalog: AgentCatalog | None, ask: RouteRequest, seconds: float
-    ) -> Decision | None:
-        """None while the mode is disabled. `catalog` is None only if `ask.skip` is set."""
+    def catalog(self, agent: str, tools: Toolset) -> AgentCatalog:
+        key = (agent, tools.catalog_digest)
+        with self.lock:
+            if key not in self._catalogs:
+                self._catalogs[key] = AgentCatalog(agent, tools.catalog)
+            return self._catalogs[key]
+
+    def context(self, policy: State | None, *traffic: str) -> Context:
+        """`traffic` names the agent, its model and where that is served."""
+        with self.lock:
+            if traffic not in self._habits:
+                self._habits[traffic] = Habits()
+            return Context(policy, self._habits[traffic], time.time())
+
+    async def answer(
+        self, question: Question, catalog: AgentCatalog | None, seconds: float
+    ) -> Wire | None:
+        """Only a session that is ruled out from pruning may have no catalogue."""
         try:
-            reply = await self._link.route(catalog, ask, seconds)
+            if isinstance(question, RouteRequest):
+                reply = await self.link.route(catalog, question, seconds)
+                if reply.reason is Reason.FAIL_OPEN and not question.skip:
+                    self.notices.warn(
+                        "The sidecar could not decide, so a session gets the full tool list. That"
+                        " is usual while it is indexing an agent's tools; its log gives the cause."
+                    )
+                return reply
+            assert catalog is not None
+            if isinstance(question, TopUpRequest):
+                return await self.link.top_up(catalog, question, seconds)
+            return await self.link.search(catalog, question, seconds)
         except SidecarError as error:
-            self._give_up(error, "fail_open")
-            widest = catalog and (catalog.widest or self._cut_to_limit(catalog, ask))
-            reason = ask.skip or Reason.FAIL_OPEN
-            if not (catalog and widest):
-                return Decision.about(ask, reason)
-            return Decision.about(ask, reason, widest=pack(widest), known=pack(catalog.names))
-        if reply.reason is Reason.DISABLED:
+            self.link.report(error)
             return None
-        if reply.reason is Reason.FAIL_OPEN and not ask.skip:
-            self._notices.warn(
-                "The sidecar could not decide, so a session gets the full tool list. That is usual"
-                " while it is indexing an agent's tools; its log gives the cause."
-            )
-        turn.overhead += reply.overhead
-        turn.handed += reply.hand_over
-        if catalog is None:
-            return Decision.from_reply(reply, ask, None, ())
-        catalog.widest = reply.widest or catalog.widest
-        return Decision.from_reply(reply, ask, catalog.digest, [t.name for t in catalog.tools])
 
-    async def top_up(
-        self, turn: TurnRecord, catalog: AgentCatalog, ask: TopUpRequest, seconds: float
-    ) -> None:
-        """Hands over what this turn is likely to need. It fills in `ask.held` itself."""
-        if (decision := turn.decision) is None:
-            return
-        lacking = decision.off_menu(catalog.names).difference(decision.handed, decision.found)
-        if not lacking:
-            return
-        # A call that was sent back shows what the session is about as well as one that ran.
-        called = [*ask.called, *(name for name in decision.tried if name not in ask.called)]
-        known = {"held": sorted(catalog.names - lacking), "called": called[-MOST_CALLS_TOLD:]}
-        ask = ask.model_copy(update=known)
-        try:
-            reply = await self._link.top_up(catalog, ask, seconds)
-        except SidecarError as error:
-            self._give_up(error, "top_up_failed")
-            if decision.top_up is TopUp.LEAN:  # an `append` menu is safe by itself
-                turn.had_everything = True
-                turn.release(Reason.FAIL_OPEN)
-            else:
-                turn.hand_over(named_by([ask.message], lacking))
-            return
-        turn.overhead += reply.overhead
-        turn.hand_over([name for name in reply.tools if name in lacking])
 
-    async def find(
+class RunningStep:
+    """A model step, as its front end sees it: each `Edit` to send, and then the `Delivery`."""
+
+    def __init__(
         self,
-        turn: TurnRecord,
-        catalog: AgentCatalog,
-        query: str,
-        undeclared: Collection[str],
-        seconds: float,
-    ) -> OwnAnswer:
-        """Answers `find_tools`. If the search fails, the session is released."""
-        self._link.outbox.count("find_tools")
-        query = query[:_MOST_QUERY_CHARACTERS]
-        names, says_more = named_in(query, undeclared)
-        if says_more:
-            held = sorted(catalog.names.difference(undeclared).union(names))
+        advisor: Advisor,
+        dialogue: Dialogue,
+        conversation: Conversation,
+        context: Context,
+        amend: Amend | None = None,
+    ) -> None:
+        self.dialogue, self.conversation, self.context = dialogue, conversation, context
+        self._advisor = advisor
+        self._amend = amend
+        self._step = model_step(dialogue, conversation, context)
+
+    async def begin(self, seconds: float) -> Edit:
+        edit = await self.advance(None, seconds)
+        assert isinstance(edit, Edit)
+        return edit
+
+    async def advance(self, reply: Reply | None, seconds: float) -> Edit | Delivery:
+        """The questions that come before the next model call share the `seconds`."""
+        advisor, deadline = self._advisor, time.monotonic() + seconds
+        effect = self._send(reply)
+        while not isinstance(effect, Edit | Delivery):
+            question = await self._amend(effect, deadline) if self._amend else effect
+            catalog = advisor.catalog(self.dialogue.identity.agent, self.conversation.tools)
+            answer = await advisor.answer(question, catalog, deadline - time.monotonic())
+            if isinstance(effect, RouteRequest):  # its answer may be newer than the last poll
+                self.context.policy = advisor.link.state
+            effect = self._send(answer)
+        for event, count in (+self.context.counts).items():
+            advisor.link.outbox.count(event, count)
+        self.context.counts.clear()
+        return effect
+
+    def _send(self, outcome: object) -> Question | Edit | Delivery:
+        with self._advisor.lock:
             try:
-                ask = SearchRequest(catalog="", query=query, exclude=held)
-                reply = await self._link.search(catalog, ask, seconds)
-                names += [name for name in reply.tools if name in undeclared][:_MOST_SEARCHED]
-            except SidecarError as error:
-                self._link.report(error)
-                turn.missed = True
-                turn.release(Reason.FAIL_OPEN)
-        turn.recover(names)
-        return OwnAnswer(tools=names)
-
-    def _cut_to_limit(self, catalog: AgentCatalog, ask: RouteRequest) -> list[str] | None:
-        limit = declaration_limit(self._link.state, ask.model)
-        if limit is None or len(catalog.names) + ask.reserved <= limit:
-            return None
-        never_prune = catalog.names.intersection(
-            self._link.state.never_prune if self._link.state else ()
-        )
-        room = limit - ask.reserved - len(never_prune)
-        return [*never_prune, *likeliest(catalog.names - never_prune, ask.message, room)]
-
-    def _give_up(self, error: SidecarError, event: str) -> None:
-        self._link.report(error)
-        self._link.outbox.count(event)
+                return self._step.send(outcome)
+            except StopIteration as finished:
+                delivery: Delivery = finished.value
+                return delivery

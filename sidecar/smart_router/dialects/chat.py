@@ -1,32 +1,38 @@
-"""OpenAI's Chat Completions, which most self-hosted servers speak too."""
+"""OpenAI's Chat Completions, which most gateways and self-hosted servers speak too."""
 
-import json
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Sequence
 from itertools import takewhile
+from typing import Any, Self
 
-from smart_router.dialects.base import Assembly, CallMap, Dialect, Splice
-from smart_router.dialects.cache_marks import kept_with_marks
-from smart_router.dialects.chat_stream import (
-    ChatAssembly,
-    ChatSplice,
-    ShownCalls,
-    read_call,
-    signature_of,
-    write_call,
-)
-from smart_router.dialects.openai_usage import read_usage
-from smart_router.dialects.shapes import (
-    CallEdits,
+from smart_router.dialects.base import (
+    NO_TOOLS,
+    CallMap,
     Json,
-    Message,
-    Role,
-    ToolAnswer,
-    ToolCall,
+    JsonDialect,
+    Stream,
     blocks_of,
+    media_in,
     objects,
     text_of,
+    without,
 )
+from smart_router.dialects.cache_marks import declared_with_marks, marked, marks_in
+from smart_router.dialects.openai_usage import counts_in, read_usage, with_hidden_usage
+from smart_router.engine.conversation import (
+    Abilities,
+    Conversation,
+    Marks,
+    Message,
+    Reply,
+    Role,
+    ToolCall,
+    Toolset,
+    compact,
+)
+from smart_router.engine.edit import Delivery, Edit, HandOver, Result
 from smart_router.protocol import Tool, Usage
+from smart_router.providers.profiles import family_of
 
 _ROLES: dict[object, Role] = {
     "user": "user",
@@ -34,115 +40,285 @@ _ROLES: dict[object, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+_SIGNATURE = "extra_content"  # Gemini signs a reply's first call, and wants it on the first again
+_SHOWN = ("content", "reasoning_content", "reasoning", "refusal", "audio")
+_SENT_WHOLE = ("role", "type", "id", "index", "format")  # a stream may repeat these
 
 
-class ChatDialect(Dialect):
+class ChatStream(Stream):
+    """Chunks whose deltas add up to one message."""
+
+    def __init__(self, hidden: Sequence[Json] = (), earlier: Self | None = None) -> None:
+        super().__init__(hidden, earlier)
+        self._id: object = earlier._id if earlier else None
+        self._body: Json = {}
+        self._message: Json = {"role": "assistant", "content": None}
+        self._finish: str | None = None
+        self._calls: list[Json] = []
+        self._added, self._shown = _Places(), _Places()
+        self._indexes: dict[int, int] = {}  # as the agent counts the calls that it is shown
+
+    def add(self, event: Json) -> None:
+        self._body |= {key: event[key] for key in ("id", "model", "error") if event.get(key)}
+        self._body["usage"] = counts_in(event) or self._body.get("usage")
+        for choice in objects(event.get("choices"))[:1]:
+            delta = choice.get("delta") or {}
+            self._message = _grown(self._message, without(delta, "tool_calls"))
+            self.has_content |= any(map(delta.get, _SHOWN))
+            for piece in objects(delta.get("tool_calls")):
+                self._add_call(piece)
+            self._finish = choice.get("finish_reason") or self._finish
+        self.ended = "error" in self._body or bool(self._finish and counts_in(event))
+
+    def _add_call(self, piece: Json) -> None:
+        place, begins = self._added.of(piece)
+        if begins:
+            self._calls.append({})
+        elif _read_call(piece).name == _read_call(self._calls[place]).name and "function" in piece:
+            piece = piece | {"function": without(piece["function"], "name")}  # said again
+        self._calls[place] = _grown(self._calls[place], without(piece, "index"))
+        self.names = [_read_call(call).name for call in self._calls]
+
+    def body(self) -> Json:
+        calls = [{"type": "function"} | call for call in self._calls]
+        message = self._message | ({"tool_calls": calls} if calls else {})
+        return self._body | {"choices": [{"message": message, "finish_reason": self._finish}]}
+
+    def show(self, event: Json, delivery: Delivery) -> list[Json]:
+        self._id = self._id or event.get("id")
+        hides_usage = delivery.hide_counts or delivery.continues
+        if event.get("error") and delivery.continues:
+            return []
+        if event.get("usage") and not event.get("choices") and hides_usage:
+            return []
+        event = without(event, "usage") if delivery.continues else event
+        event = with_hidden_usage(event, self.hidden, delivery.spared_tokens)
+        event = event | {"id": self._id} if self.joined else event
+        choices = [self._choice(choice, delivery) for choice in objects(event.get("choices"))[:1]]
+        return [event | {"choices": choices} if choices else event]
+
+    def _choice(self, choice: Json, delivery: Delivery) -> Json:
+        choice = with_hidden_usage(choice, self.hidden, delivery.spared_tokens)
+        if delivery.continues:
+            choice = without(choice, "usage") | {"finish_reason": None}
+        delta = choice.get("delta") or {}
+        if not delta.get("tool_calls") and not self.joined:
+            return choice
+        pieces = [
+            p for piece in objects(delta.get("tool_calls")) for p in self._call(piece, delivery)
+        ]
+        delta = without(delta, "tool_calls", *(["role"] if self.joined else []))
+        return choice | {"delta": delta | ({"tool_calls": pieces} if pieces else {})}
+
+    def _call(self, piece: Json, delivery: Delivery) -> list[Json]:
+        place, begins = self._shown.of(piece)
+        if delivery.continues or (place in delivery.replaced and not begins):
+            return []
+        if place in delivery.replaced:  # it goes out whole, in its first piece
+            piece = {"type": "function"} | self._calls[place]
+        if (shown := delivery.shown(place, _read_call(piece))) is None:
+            return []
+        is_first = not self._indexes and place > 0
+        index = self._indexes.setdefault(place, len(self._indexes))
+        piece = _write_call(piece, shown) | (_signature(self._calls[0]) if is_first else {})
+        return [piece | {"index": index} if delivery.replaced else piece]
+
+
+class _Places:
+    """Which call a delta belongs to. Some servers give every call the index 0, or none."""
+
+    def __init__(self) -> None:
+        self._latest: dict[object, tuple[int, str]] = {}
+        self._count = 0
+
+    def of(self, piece: Json) -> tuple[int, bool]:
+        """The call's place in the reply, and whether it begins here."""
+        call, index = _read_call(piece), piece.get("index")
+        place, known_id = self._latest.get(index, (-1, ""))
+        begins = place < 0 or bool(call.name and known_id and call.id not in ("", known_id))
+        if begins:
+            place, known_id, self._count = self._count, "", self._count + 1
+        self._latest[index] = place, known_id or call.id
+        return place, begins
+
+
+def _grown(whole: Any, piece: Any) -> Any:
+    """Adds a delta to what has come so far, whatever its fields are."""
+    if isinstance(whole, dict) and isinstance(piece, dict):
+        grown = dict(whole)
+        for key, value in piece.items():
+            is_said = key in _SENT_WHOLE and grown.get(key) not in (None, "")
+            if value is not None and not is_said:
+                grown[key] = _grown(grown.get(key), value)
+        return grown
+    if isinstance(whole, list) and isinstance(piece, list):
+        items = list(whole)
+        for item in piece:
+            if items and _is_same_item(items[-1], item):
+                item = _grown(items.pop(), item)
+            items.append(item)
+        return items
+    return whole + piece if isinstance(whole, str) and isinstance(piece, str) else piece
+
+
+def _is_same_item(one: object, other: object) -> bool:
+    if not (isinstance(one, dict) and isinstance(other, dict) and "index" in one):
+        return False
+    return all(other.get(key) in (None, one.get(key)) for key in ("index", "type", "id"))
+
+
+class ChatDialect(JsonDialect):
     name = "chat"
     conversation_key = "messages"
+    paths = re.compile(r"/chat/completions$")
+    stream = ChatStream
 
-    def declarations(self, request: Json) -> dict[str, Json]:
-        return {name: tool for tool in objects(request.get("tools")) if (name := _name(tool))}
-
-    def tool(self, declaration: Json) -> Tool:
-        function = declaration["function"]
-        return Tool(
-            name=function["name"],
-            description=function.get("description") or "",
-            parameters=function.get("parameters"),
+    def read(self, request: Json, model: str = "") -> Conversation:
+        model, entries = str(request.get("model") or model), self.entries(request)
+        head = _head(entries)
+        choice = request.get("tool_choice")
+        allowed = [each.get("allowed_tools") or {} for each in objects(choice)]
+        chosen = [*objects(choice), *(t for each in allowed for t in objects(each.get("tools")))]
+        is_claude = family_of(model).caches_on_request
+        counts = (request.get("stream_options") or {}).get("include_usage")
+        return Conversation(
+            model=model,
+            abilities=Abilities(self.name, takes_marks=is_claude),
+            tools=self.toolset(request) if (request.get("n") or 1) == 1 else NO_TOOLS,
+            instruction="\n".join(text_of(entry.get("content")) for entry in entries[:head]),
+            messages=[self.message(entry) for entry in entries],
+            forced=frozenset(filter(None, map(_name, chosen))),
+            must_call=choice in ("required", "any"),
+            marks=marks_in(request, entries[:head], entries[head:]) if is_claude else Marks(),
+            uncounted=bool(request.get("stream")) and not counts,
         )
 
-    def instruction(self, request: Json) -> str:
-        opening = takewhile(lambda entry: entry.get("role") not in _ROLES, self.entries(request))
-        return "\n".join(text_of(entry.get("content")) for entry in opening)
-
     def message(self, entry: Json) -> Message:
-        role = _ROLES.get(entry.get("role"), "system")
+        role, content = _ROLES.get(entry.get("role"), "system"), entry.get("content")
         if role == "tool":
-            return Message(role)
-        calls = tuple(map(read_call, objects(entry.get("tool_calls"))))
-        return Message(role, text_of(entry.get("content")), calls)
+            return Message(role, results=text_of(content), media=media_in(content))
+        calls = tuple(map(_read_call, objects(entry.get("tool_calls"))))
+        return Message(role, text_of(content), calls, media=media_in(content))
 
-    def forced(self, request: Json) -> frozenset[str]:
-        choices = objects(request.get("tool_choice"))
-        for choice in objects(request.get("tool_choice")):
-            choices += objects((choice.get("allowed_tools") or {}).get("tools"))
-        return frozenset(filter(None, map(_name, choices)))
+    def _toolset(self, tools: list[Json]) -> Toolset:
+        if any(tool.get("defer_loading") for tool in tools):
+            return NO_TOOLS
+        functions = [tool["function"] for tool in tools if _name(tool)]
+        return Toolset(
+            functions={
+                each["name"]: Tool(
+                    name=each["name"],
+                    description=each.get("description") or "",
+                    parameters=each.get("parameters"),
+                )
+                for each in functions
+            },
+            others=[_read_call(tool).name for tool in tools if not _name(tool)],
+            strict=frozenset(each["name"] for each in functions if each.get("strict")),
+        )
 
-    def must_stay_whole(self, request: Json) -> bool:
-        deferred = any(tool.get("defer_loading") for tool in objects(request.get("tools")))
-        return deferred or (request.get("n") or 1) > 1
+    def write(self, request: Json, conversation: Conversation, edit: Edit) -> Json:
+        request = super().write(request, conversation, edit)
+        if any(edit.marks):
+            entries = self.entries(request)
+            request, entries = marked(request, entries, _head(entries), edit.marks)
+            request = request | {"messages": entries}
+        if edit.count_tokens:
+            options = (request.get("stream_options") or {}) | {"include_usage": True}
+            request = request | {"stream_options": options}
+        return request
 
-    def said(self, body: Json) -> list[Json]:
-        return [choice["message"] for choice in objects(body.get("choices"))[:1]]
-
-    def usage(self, body: Json) -> Usage | None:
-        return read_usage(body, "prompt_tokens", "completion_tokens")
-
-    def assembly(self) -> Assembly:
-        return ChatAssembly()
-
-    def declaring(
-        self, request: Json, withheld: Collection[str], added: Sequence[Tool], *, native: bool
-    ) -> Json:
+    def _declaring(self, tools: list[Json], edit: Edit) -> list[Json]:
         ours = [
-            {"type": "function", "function": tool.model_dump(exclude_none=True)} for tool in added
+            {"type": "function", "function": tool.model_dump(exclude_none=True)}
+            for tool in edit.added
         ]
-        tools = kept_with_marks(request["tools"], lambda tool: _name(tool) in withheld, ours)
-        return request | {"tools": tools}
+        return declared_with_marks(
+            tools,
+            _name,
+            lambda tool: _name(tool) in edit.withheld,
+            added=ours,
+            ordered=edit.ordered,
+        )
 
-    def with_text(self, entry: Json, text: str) -> list[Json]:
-        # Not a message of its own, because many chat templates insist that the roles alternate.
-        return [entry | {"content": [*blocks_of(entry.get("content")), *blocks_of(text)]}]
-
-    def with_calls(self, entry: Json, change: CallMap) -> Json:
+    def _with_calls(self, entry: Json, change: CallMap) -> Json:
         if entry.get("tool_call_id"):
             call = change(ToolCall(entry["tool_call_id"], entry.get("name") or "", None))
             named = {"name": call.name} if entry.get("name") else {}
             return entry | {"tool_call_id": call.id} | named
         if calls := entry.get("tool_calls"):
-            return entry | {"tool_calls": [write_call(c, change(read_call(c))) for c in calls]}
+            return entry | {"tool_calls": [_write_call(c, change(_read_call(c))) for c in calls]}
         return entry
 
-    def calling(self, body: Json, places: Collection[int]) -> list[Json]:
-        calls = self.said(body)[0]["tool_calls"]
-        first, *others = (calls[at] for at in places)
-        made = [first | signature_of(calls[0]), *others]
-        return [{"role": "assistant", "content": None, "tool_calls": made}]
+    def _handing(self, last: Json, given: HandOver, conversation: Conversation) -> list[Json]:
+        # Not a message of its own, because many chat templates insist that the roles alternate.
+        content = last.get("content")
+        if last.get("role") == "tool" and isinstance(content, str):  # some take only text there
+            return [last | {"content": f"{content}\n\n{given.text}"}]
+        return [last | {"content": [*blocks_of(content), *blocks_of(given.text)]}]
 
-    def answering(self, answers: Sequence[ToolAnswer]) -> list[Json]:
+    def _answering(self, results: Sequence[Result], conversation: Conversation) -> list[Json]:
         return [
-            {"role": "tool", "tool_call_id": call.id, "content": json.dumps(result)}
-            for call, result, _ in answers
+            {"role": "tool", "tool_call_id": result.id, "content": compact(result.content)}
+            for result in results
         ]
 
-    def without(self, entry: Json, said: Sequence[Json]) -> Json | None:
+    def _without(self, entry: Json, said: Sequence[Json]) -> Json | None:
         spoken = "".join(self.message(one).text for one in said)
         if not spoken or not isinstance(entry.get("content"), str):
             return entry
         return entry | {"content": entry["content"].removeprefix(spoken)}
 
-    def asking_usage(self, request: Json) -> Json:
-        options = request.get("stream_options") or {}
-        if not request.get("stream") or options.get("include_usage"):
-            return request
-        return request | {"stream_options": options | {"include_usage": True}}
+    def said(self, body: Json) -> list[Json]:
+        return [choice["message"] for choice in objects(body.get("choices"))[:1]]
 
-    def showing(self, body: Json, edits: CallEdits) -> Json:
+    def reply(self, body: Json) -> Reply:
+        choices = objects(body.get("choices"))[:1]
+        cut_off = any(choice.get("finish_reason") == "length" for choice in choices)
+        return self._reply(body, cut_off=cut_off)
+
+    def usage(self, body: Json) -> Usage | None:
+        return read_usage(body)
+
+    def show(self, body: Json, delivery: Delivery, hidden: Sequence[Json]) -> Json:
+        body = with_hidden_usage(body, hidden, delivery.spared_tokens)
         choice = body["choices"][0]
-        if not choice["message"].get("tool_calls"):
+        if not (written := choice["message"].get("tool_calls")):
             return body
-        shown = ShownCalls()
-        calls = [
-            call
-            for place, written in enumerate(choice["message"]["tool_calls"])
-            for call in shown.of(written, edits.shown(place, read_call(written)))
-        ]
-        return body | {"choices": [choice | {"message": choice["message"] | {"tool_calls": calls}}]}
-
-    def splice(self, *, hide_usage: bool = False) -> Splice:
-        return ChatSplice(hide_usage)
+        shown = ((each, delivery.shown(at, _read_call(each))) for at, each in enumerate(written))
+        calls = [_write_call(each, call) for each, call in shown if call]
+        message = without(choice["message"], "tool_calls")
+        if calls:
+            message["tool_calls"] = [calls[0] | _signature(written[0]), *calls[1:]]
+        return body | {"choices": [choice | {"message": message}]}
 
 
-def _name(tool: Json) -> str | None:
-    name: str | None = (tool.get("function") or {}).get("name")
-    return name
+def _head(entries: Sequence[Json]) -> int:
+    """How many of the entries are the instruction."""
+    return sum(1 for _ in takewhile(lambda entry: entry.get("role") not in _ROLES, entries))
+
+
+def _name(tool: Json) -> str:
+    return str((tool.get("function") or {}).get("name") or "")
+
+
+def _read_call(written: Json) -> ToolCall:
+    if custom := written.get("custom"):
+        name, text = custom.get("name") or "", custom.get("input")
+        return ToolCall(written.get("id") or "", name, text, plain=False)
+    function = written.get("function") or {}
+    return ToolCall(written.get("id") or "", function.get("name") or "", function.get("arguments"))
+
+
+def _write_call(written: Json, call: ToolCall) -> Json:
+    before = _read_call(written)
+    if call.id != before.id:
+        written = written | {"id": call.id}
+    if call.name == before.name:
+        return written
+    function = written["function"] | {"name": call.name, "arguments": call.written()}
+    return written | {"function": function}
+
+
+def _signature(written: Json) -> Json:
+    return {_SIGNATURE: written[_SIGNATURE]} if written.get(_SIGNATURE) else {}

@@ -1,58 +1,169 @@
-"""OpenAI's Responses API."""
+"""OpenAI's Responses API, in which the provider may hold the conversation."""
 
-import json
 import re
-from collections.abc import Collection, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count, takewhile
+from typing import Self
+from weakref import WeakKeyDictionary
 
-from smart_router.dialects.base import Assembly, CallMap, Dialect, Splice
-from smart_router.dialects.openai_usage import read_usage
-from smart_router.dialects.responses_stream import (
-    ResponsesAssembly,
-    ResponsesSplice,
-    is_call,
-    read_call,
-    shown_output,
-    without_own_tools,
-    write_call,
-)
-from smart_router.dialects.shapes import (
-    CallEdits,
+from smart_router.dialects.base import (
+    NO_TOOLS,
+    CallMap,
     Json,
-    Message,
-    ToolAnswer,
-    ToolCall,
+    JsonDialect,
+    Numbering,
+    Stream,
     blocks_of,
+    media_in,
     objects,
     text_of,
+    without,
 )
+from smart_router.dialects.openai_usage import read_usage, with_hidden_usage
+from smart_router.engine.conversation import (
+    Abilities,
+    Conversation,
+    Message,
+    Reply,
+    Role,
+    ToolCall,
+    Toolset,
+    compact,
+)
+from smart_router.engine.edit import Delivery, Edit, HandOver, Result
 from smart_router.protocol import Tool, Usage
 
 # Other servers speak this API too, but only OpenAI's is known to take `additional_tools`.
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d|codex)")
+_OPENINGS = ("response.created", "response.queued", "response.in_progress")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_ADDED, _DONE = "response.output_item.added", "response.output_item.done"
+_ARGUMENTS = "response.function_call_arguments"
+_RESULT, _LOADED = "function_call_output", "additional_tools"
+_THE_MODELS_OWN = ("message", "reasoning", "function_call")  # any other item is an act
 
 
-class ResponsesDialect(Dialect):
+class ResponsesStream(Stream):
+    """Numbered events about output items, and the whole reply at the end."""
+
+    def __init__(self, hidden: Sequence[Json] = (), earlier: Self | None = None) -> None:
+        super().__init__(hidden, earlier)
+        self._numbering: Numbering = Numbering(
+            "output_index", earlier._numbering if earlier else None
+        )
+        self._shown: list[Json] = earlier._shown if earlier else []  # the items so far
+        self._sequence: int | None = earlier._sequence if earlier else None
+        self._body: Json = {}
+        self._items: list[Json] = []
+        self._places: dict[int, int] = {}  # of the calls, by their items
+
+    def add(self, event: Json) -> None:
+        kind = str(event.get("type"))
+        if kind in (_ADDED, _DONE) and _is_call(event["item"]):
+            place = self._places.setdefault(event["output_index"], len(self._places))
+            call = _read_call(event["item"])
+            self.names[place : place + 1] = [call.name if call.plain else "-"]
+        if kind == _ADDED:
+            self.has_content |= event["item"].get("type") not in _THE_MODELS_OWN
+        elif kind == _DONE:
+            self._items.append(event["item"])
+        elif kind in _OPENINGS:
+            self._body = event["response"]
+        elif kind in _ENDINGS:
+            self._body, self.ended = event["response"], True
+        elif kind == "error" or event.get("error"):
+            self._body, self.ended = self._body | {"error": event.get("error") or event}, True
+        else:
+            self.has_content |= kind.endswith(".delta") and not kind.startswith(_ARGUMENTS)
+
+    def body(self) -> Json:
+        return self._body | {"output": self._body.get("output") or self._items}
+
+    def show(self, event: Json, delivery: Delivery) -> list[Json]:
+        return [self._numbered(shown) for shown in self._edited(event, delivery)]
+
+    def _numbered(self, event: Json) -> Json:
+        if "sequence_number" not in event:
+            return event
+        number = event["sequence_number"] if self._sequence is None else self._sequence + 1
+        self._sequence = number
+        return event if number == event["sequence_number"] else event | {"sequence_number": number}
+
+    def _edited(self, event: Json, delivery: Delivery) -> list[Json]:
+        kind = event.get("type")
+        if kind in _OPENINGS:
+            response = _without_own_tools(event["response"], delivery)
+            return [] if self.joined else [event | {"response": response}]
+        if kind in _ENDINGS:
+            response = _shown(event["response"], delivery, self.hidden)
+            self._shown = [*self._shown, *objects(response.get("output"))]
+            response = response | {"output": self._shown} if self.joined else response
+            return [] if delivery.continues else [event | {"response": response}]
+        if "output_index" not in event:
+            return [] if delivery.continues else [event]
+        at = event["output_index"]
+        events = self._call(event, self._places[at], delivery) if at in self._places else [event]
+        return self._numbering.of(at, events)
+
+    @staticmethod
+    def _call(event: Json, place: int, delivery: Delivery) -> list[Json]:
+        if delivery.continues:
+            return []
+        if "item" in event:
+            shown = delivery.shown(place, _read_call(event["item"]))
+            if shown and event["type"] == _ADDED and place in delivery.replaced:
+                shown = shown._replace(arguments="")
+            return [event | {"item": _write_call(event["item"], shown)}] if shown else []
+        if place not in delivery.replaced:
+            return [event]
+        real = delivery.replaced[place]
+        if real is None or event["type"] != f"{_ARGUMENTS}.done":
+            return []
+        about = without(event, "arguments", "name")
+        return [
+            about | {"type": f"{_ARGUMENTS}.delta", "delta": real.written()},
+            about | {"name": real.name, "arguments": real.written()},
+        ]
+
+    def error_event(self, error: Json) -> Json:
+        return error | {"type": "error", "error": error}
+
+
+class ResponsesDialect(JsonDialect):
     name = "responses"
     conversation_key = "input"
-    has_models_limit = False  # the limit of 128 tools is that of Chat Completions
-    resumes_by_id = True
+    paths = re.compile(r"/responses$")
+    other_paths = re.compile(r"/responses/(compact|input_tokens)$")
+    stream = ResponsesStream
 
-    def declarations(self, request: Json) -> dict[str, Json]:
-        return {tool["name"]: tool for tool in objects(request.get("tools")) if _is_function(tool)}
+    def __init__(self) -> None:
+        super().__init__()
+        self._declarations: WeakKeyDictionary[Toolset, dict[str, Json]] = WeakKeyDictionary()
 
-    def tool(self, declaration: Json) -> Tool:
-        return Tool(
-            name=declaration["name"],
-            description=declaration.get("description") or "",
-            parameters=declaration.get("parameters"),
+    def read(self, request: Json, model: str = "") -> Conversation:
+        model, choice = str(request.get("model") or model), request.get("tool_choice")
+        messages = [self.message(entry) for entry in self.entries(request)]
+        head = takewhile(lambda message: message.role == "system", messages)
+        texts = [text_of(request.get("instructions")), *(message.text for message in head)]
+        chosen = [*objects(choice), *(t for c in objects(choice) for t in objects(c.get("tools")))]
+        return Conversation(
+            model=model,
+            abilities=Abilities(
+                self.name,
+                loads_tools=bool(_OPENAI_MODEL.match(model)),
+                has_models_limit=False,  # the limit of 128 tools is that of Chat Completions
+                resumes=True,
+            ),
+            # A background reply is fetched later, by a request in which we could answer no call.
+            tools=NO_TOOLS if request.get("background") else self.toolset(request),
+            instruction="\n".join(filter(None, texts)),
+            messages=messages,
+            forced=frozenset(each["name"] for each in chosen if each.get("name")),
+            must_call=choice == "required",
+            stored=request.get("previous_response_id") or _conversation_id(request),
+            appends=bool(request.get("conversation")),
         )
-
-    def instruction(self, request: Json) -> str:
-        messages = map(self.message, self.entries(request))
-        opening = takewhile(lambda message: message.role == "system", messages)
-        texts = [text_of(request.get("instructions")), *(message.text for message in opening)]
-        return "\n".join(filter(None, texts))
 
     def entries(self, request: Json) -> list[Json]:
         if isinstance(request.get("input"), str):
@@ -60,124 +171,176 @@ class ResponsesDialect(Dialect):
         return objects(request.get("input"))
 
     def message(self, entry: Json) -> Message:
-        role = entry.get("role")
-        if role in ("user", "assistant"):
-            return Message(role, text_of(entry.get("content")))
+        role, kind = entry.get("role"), str(entry.get("type"))
         if role:
-            return Message("system", text_of(entry.get("content")))
-        if is_call(entry):
-            return Message("assistant", calls=(read_call(entry),))
-        answers = str(entry.get("type")).endswith(("_output", "_response"))
-        return Message("tool" if answers else "assistant")
+            content = entry.get("content")
+            known: Role = role if role in ("user", "assistant") else "system"
+            return Message(known, text_of(content), media=media_in(content))
+        if _is_call(entry):
+            return Message("assistant", calls=(_read_call(entry),))
+        if kind.endswith(("_output", "_response")):
+            output = entry.get("output")
+            return Message("tool", results=text_of(output), media=media_in(output))
+        return Message("assistant", thinking=kind == "reasoning")
 
-    def forced(self, request: Json) -> frozenset[str]:
-        choices = objects(request.get("tool_choice"))
-        choices += [tool for choice in choices for tool in objects(choice.get("tools"))]
-        return frozenset(choice["name"] for choice in choices if choice.get("name"))
-
-    def must_stay_whole(self, request: Json) -> bool:
-        # A background reply is fetched later, by a request in which we could answer no call.
-        return bool(request.get("background")) or any(
-            tool.get("defer_loading") or tool.get("type") == "tool_search"
-            for tool in objects(request.get("tools"))
+    def _toolset(self, tools: list[Json]) -> Toolset:
+        if any(
+            tool.get("defer_loading")
+            or tool.get("type") == "tool_search"
+            or (tool.get("allowed_callers") or ["direct"]) != ["direct"]  # called from code
+            for tool in [*tools, *(inner for tool in tools for inner in objects(tool.get("tools")))]
+        ):
+            return NO_TOOLS
+        functions = {tool["name"]: tool for tool in tools if _is_function(tool)}
+        toolset = Toolset(
+            functions={
+                name: Tool(
+                    name=name,
+                    description=tool.get("description") or "",
+                    parameters=tool.get("parameters"),
+                )
+                for name, tool in functions.items()
+            },
+            others=[_name(tool) for tool in tools if not _is_function(tool)],
+            strict=frozenset(name for name, tool in functions.items() if tool.get("strict")),
         )
+        self._declarations[toolset] = functions
+        return toolset
 
-    def stored_under(self, request: Json) -> str | None:
-        return request.get("previous_response_id") or self.session_id(request)
+    def write(self, request: Json, conversation: Conversation, edit: Edit) -> Json:
+        written = super().write(request, conversation, edit)
+        if edit.answering and conversation.appends:  # it has been given all the rest
+            written = written | {"input": self._answering(edit.answering[1], conversation)}
+        if edit.results_as_text:
+            ours = {result.id for result in edit.results}
+            written = written | {"input": [_as_text(item, ours) for item in self.entries(written)]}
+        return written | {"previous_response_id": edit.resume} if edit.resume else written
 
-    def session_id(self, request: Json) -> str | None:
-        # Not `prompt_cache_key`: an app may well give all its sessions the same one.
-        conversation = request.get("conversation")
-        return conversation.get("id") if isinstance(conversation, dict) else conversation
+    def _declaring(self, tools: list[Json], edit: Edit) -> list[Json]:
+        kept = [t for t in tools if not (_is_function(t) and t["name"] in edit.withheld)]
+        # This API is strict unless told otherwise, and a strict object can hold no free keys.
+        ours = [
+            {"type": "function", **tool.model_dump(exclude_none=True), "strict": False}
+            for tool in edit.added
+        ]
+        return [*(sorted(kept, key=_name) if edit.ordered else kept), *ours]
+
+    def _with_calls(self, entry: Json, change: CallMap) -> Json:
+        if _is_call(entry):
+            return _write_call(entry, change(_read_call(entry)))
+        if entry.get("type") == _RESULT and entry.get("call_id"):
+            return entry | {"call_id": change(ToolCall(entry["call_id"], "", None)).id}
+        return entry
+
+    def _handing(self, last: Json, given: HandOver, conversation: Conversation) -> list[Json]:
+        text = blocks_of(given.text, "input_text")
+        entries = [last, {"role": "user", "content": text}] if text else [last]
+        if text and last.get("role") == "user":
+            entries = [last | {"content": [*blocks_of(last.get("content"), "input_text"), *text]}]
+        return [*entries, *self._loading(given.loads, conversation)]
+
+    def _answering(self, results: Sequence[Result], conversation: Conversation) -> list[Json]:
+        outputs = [
+            {"type": _RESULT, "call_id": result.id, "output": compact(result.content)}
+            for result in results
+        ]
+        loads = [name for result in results for name in result.loads]
+        return [*outputs, *self._loading(loads, conversation)]
+
+    def _loading(self, names: Sequence[str], conversation: Conversation) -> list[Json]:
+        tools = [self._declarations[conversation.tools][name] for name in names]
+        return [{"type": _LOADED, "role": "developer", "tools": tools}] if tools else []
+
+    def _without(self, entry: Json, said: Sequence[Json]) -> Json | None:
+        repeated = entry.get("id") and any(entry["id"] == item.get("id") for item in said)
+        return None if repeated else entry
+
+    def _without_thinking(self, entry: Json) -> Json | None:
+        # Reasoning is refused without the call that it led to, and an item's id without its
+        # reasoning. Other items cannot do without their ids.
+        if entry.get("type") == "reasoning":
+            return None
+        return without(entry, "id") if _is_call(entry) or entry.get("role") else entry
 
     def said(self, body: Json) -> list[Json]:
         return objects(body.get("output"))
 
+    def reply(self, body: Json) -> Reply:
+        output = self.said(body)
+        done = {item.get("call_id") for item in output if self.message(item).role == "tool"}
+        others = (item for item in output if not _is_call(item))
+        reply = self._reply(body, cut_off=body.get("status") == "incomplete")
+        return replace(reply, waits=any(_is_for_the_agent(item, done) for item in others))
+
     def usage(self, body: Json) -> Usage | None:
-        return read_usage(body, "input_tokens", "output_tokens")
+        return read_usage(body)
 
-    def assembly(self) -> Assembly:
-        return ResponsesAssembly()
+    def show(self, body: Json, delivery: Delivery, hidden: Sequence[Json]) -> Json:
+        # The agent must learn of what the provider ran, even in a step that is otherwise hidden.
+        earlier = (item for each in hidden for item in self.said(each))
+        ran = [item for item in earlier if item.get("type") not in _THE_MODELS_OWN]
+        return _shown(
+            body | {"output": [*ran, *self.said(body)]} if ran else body, delivery, hidden
+        )
 
-    def loads_natively(self, request: Json, model: str) -> bool:
-        return bool(_OPENAI_MODEL.match(model))
 
-    def declaring(
-        self, request: Json, withheld: Collection[str], added: Sequence[Tool], *, native: bool
-    ) -> Json:
-        kept = [t for t in request["tools"] if not (_is_function(t) and t["name"] in withheld)]
-        # This API is strict unless told otherwise, and a strict object can hold no free keys.
-        ours = [
-            {"type": "function", **tool.model_dump(exclude_none=True), "strict": False}
-            for tool in added
-        ]
-        return request | {"tools": kept + ours}
+def _shown(response: Json, delivery: Delivery, hidden: Sequence[Json]) -> Json:
+    places, output = count(), []
+    for item in objects(response.get("output")):
+        if not _is_call(item):
+            # A compaction repeats the items that it keeps, and ours are not the agent's to hold.
+            output += [] if delivery.own and item.get("type") == _LOADED else [item]
+        elif (call := delivery.shown(next(places), _read_call(item))) and not delivery.continues:
+            output.append(_write_call(item, call))
+    response = with_hidden_usage(response, hidden, delivery.spared_tokens)
+    return _without_own_tools(response, delivery) | (
+        {"output": output} if "output" in response else {}
+    )
 
-    def loading(self, declarations: Sequence[Json], model: str, place: int) -> list[Json]:
-        return [_additional_tools(declarations)]
 
-    def with_text(self, entry: Json, text: str) -> list[Json]:
-        added = blocks_of(text, "input_text")
-        if entry.get("role") != "user":
-            return [entry, {"role": "user", "content": added}]
-        return [entry | {"content": [*blocks_of(entry.get("content"), "input_text"), *added]}]
+def _without_own_tools(response: Json, delivery: Delivery) -> Json:
+    tools = objects(response.get("tools"))
+    kept = [tool for tool in tools if not (_is_function(tool) and tool["name"] in delivery.own)]
+    return response if len(kept) == len(tools) else response | {"tools": kept}
 
-    def with_calls(self, entry: Json, change: CallMap) -> Json:
-        if is_call(entry):
-            return write_call(entry, change(read_call(entry)))
-        if entry.get("type") == "function_call_output" and entry.get("call_id"):
-            return entry | {"call_id": change(ToolCall(entry["call_id"], "", None)).id}
-        return entry
 
-    def calling(self, body: Json, places: Collection[int]) -> list[Json]:
-        calls = [item for item in self.said(body) if is_call(item)]
-        # With its item id, a call would have to follow the reasoning item that it came with.
-        return [_without_id(calls[at]) for at in places]
+def _is_for_the_agent(item: Json, done: set[object]) -> bool:
+    """Such as a free-form call, or a shell command that the provider has not run itself."""
+    unanswered = item.get("call_id") is not None and item["call_id"] not in done
+    return unanswered or item.get("type") == "mcp_approval_request"
 
-    def answering(self, answers: Sequence[ToolAnswer]) -> list[Json]:
-        outputs: list[Json] = [
-            {"type": "function_call_output", "call_id": call.id, "output": json.dumps(result)}
-            for call, result, _ in answers
-        ]
-        loads = [declaration for answer in answers for declaration in answer.loads]
-        return [*outputs, _additional_tools(loads)] if loads else outputs
 
-    def without(self, entry: Json, said: Sequence[Json]) -> Json | None:
-        repeated = entry.get("id") and any(entry["id"] == item.get("id") for item in said)
-        return None if repeated else entry
-
-    def resuming(self, request: Json, instead: Mapping[str, str]) -> Json:
-        other = instead.get(request.get("previous_response_id") or "")
-        return request | {"previous_response_id": other} if other else request
-
-    def unbound(self, request: Json) -> Json | None:
-        # Reasoning is refused without the call that it led to, and an item's id without its
-        # reasoning. Other items cannot do without their ids.
-        entries = self.entries(request)
-        kept = [
-            _without_id(entry) if is_call(entry) or entry.get("role") else entry
-            for entry in entries
-            if entry.get("type") != "reasoning"
-        ]
-        return request | {"input": kept} if len(kept) < len(entries) else None
-
-    def showing(self, body: Json, edits: CallEdits) -> Json:
-        return without_own_tools(body, edits) | {"output": shown_output(self.said(body), edits)}
-
-    def error_event(self, error: Json) -> Json:
-        return error | {"type": "error", "error": error}
-
-    def splice(self, *, hide_usage: bool = False) -> Splice:
-        return ResponsesSplice()
+def _conversation_id(request: Json) -> str:
+    conversation = request.get("conversation")
+    return str((conversation.get("id") if isinstance(conversation, dict) else conversation) or "")
 
 
 def _is_function(tool: Json) -> bool:
     return tool.get("type") == "function"
 
 
-def _without_id(item: Json) -> Json:
-    return {key: value for key, value in item.items() if key != "id"}
+def _name(tool: Json) -> str:
+    return str(tool.get("name") or "")
 
 
-def _additional_tools(declarations: Sequence[Json]) -> Json:
-    return {"type": "additional_tools", "role": "developer", "tools": list(declarations)}
+def _is_call(item: Json) -> bool:
+    return item.get("type") == "function_call"
+
+
+def _read_call(item: Json) -> ToolCall:
+    direct = (item.get("caller") or {}).get("type", "direct") == "direct"
+    plain = direct and not item.get("namespace")
+    return ToolCall(item.get("call_id") or "", item.get("name") or "", item.get("arguments"), plain)
+
+
+def _write_call(item: Json, call: ToolCall) -> Json:
+    if call.name == (item.get("name") or ""):
+        return item | {"call_id": call.id}
+    return item | {"call_id": call.id, "name": call.name, "arguments": call.written()}
+
+
+def _as_text(item: Json, ours: set[str]) -> Json:
+    if item.get("type") != _RESULT or item["call_id"] in ours:
+        return item
+    heading = blocks_of("The result of your last tool call:", "input_text")
+    return {"role": "user", "content": [*heading, *blocks_of(item["output"], "input_text")]}

@@ -3,7 +3,7 @@
 import json
 import re
 
-from smart_router.dialects.shapes import Json
+from smart_router.dialects.base import Json
 
 _END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _DATA = re.compile(rb"(?:^|(?<=\r))data: ?([^\r\n]*)", re.MULTILINE)

@@ -11,7 +11,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from smart_router.dialects.shapes import Json, objects
+from smart_router.dialects.base import Json, objects
+from smart_router.proxy.sessions import Caller
 from smart_router.proxy.upstreams import BUILT_IN, is_own_host
 from smart_router.session.text import well_formed
 
@@ -22,6 +23,8 @@ _SESSION_HEADERS = (
     *("helicone-session-id", "session-id", "session_id"),
 )
 _SESSION_KEYS = ("session_id", "conversation_id", "thread_id")  # in a request's `metadata`
+_SESSION_IN_USER_ID = re.compile(r'(?:_session_|"session_id":\s*")([\w-]+)')
+_CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _LONGEST_NAME = 256
 
 _OPENAI_CHAT = f"{BUILT_IN['openai']}/chat/completions"
@@ -69,6 +72,21 @@ def names(headers: Headers, body: Json) -> Names:
     if headers.get("x-claude-code-request-class") == "main":
         agent = agent or "claude-code"
     return Names(session, agent, None)
+
+
+def caller_of(headers: Headers, query: Mapping[str, str], body: Json) -> Caller:
+    """Who is calling, and what they call their session and their agent."""
+    given, metadata = names(headers, body), next(iter(objects(body.get("metadata"))), {})
+    credential = [*map(headers.get, _CREDENTIAL_HEADERS), query.get("key")]
+    users = [body.get("user"), body.get("safety_identifier"), metadata.get("user_id")]
+    # That last field names a user. Only Claude Code's form of it also names a session.
+    in_user_id = _SESSION_IN_USER_ID.search(str(users[-1]))
+    stored = [each.get("id") for each in objects(body.get("conversation"))]
+    session = given.session or _first_name(
+        in_user_id and in_user_id[1], body.get("conversation"), *stored
+    )
+    user = repr(users) if any(users) else ""
+    return Caller(repr(credential), user, session or "", given.agent or "", given.root)
 
 
 def _first_name(*values: object) -> str | None:

@@ -1,35 +1,42 @@
-"""One request from the agent, answered by one or more calls to the model.
+"""One request from the agent: sends what the engine plans, and gives the agent one reply.
 
-A reply that holds only calls to our own tools is answered here, and the model is called again.
-The agent sees one reply. In a stream, that is each reply's words joined, and the last one's calls.
+The engine may call the model several times. In a stream, the agent then gets each reply's words
+joined, and the last one's calls.
 """
 
 import asyncio
-import json
-import zlib
+import time
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
+import aiohttp
 from aiohttp import web
 
 from smart_router.backoff import Backoff
-from smart_router.dialects.base import MALFORMED, Splice
-from smart_router.dialects.shapes import CallEdits, Json, ModelReply, ToolCall
+from smart_router.dialects.base import MALFORMED, Json, Stream, refusal_in
 from smart_router.dialects.sse import write_event
+from smart_router.engine.conversation import Reply
+from smart_router.engine.edit import Delivery, Edit
 from smart_router.limits import MAX_REQUEST_BYTES
-from smart_router.proxy.agents import FINAL_RESULT
-from smart_router.proxy.conversation import reply_key
-from smart_router.proxy.model_call import ModelCall
-from smart_router.proxy.own_calls import OwnCalls, id_suffix
 from smart_router.proxy.parsing import dumped
-from smart_router.proxy.reading import Decoder, PassingStream, decoder_for
+from smart_router.proxy.reading import Decoder, PassingStream, decoded, decoder_for, parsed
 from smart_router.proxy.relay import answer_like, error_body, relay_reply
-from smart_router.proxy.sending import Answer, Attempt, Sender
-from smart_router.proxy.steering import Steering
+from smart_router.proxy.sending import Sender
+from smart_router.proxy.steering import ModelCall, Steering
 
 SESSION_REPLY_HEADER = "x-smart-router-session"
+_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+# A stream's opening waits for something to show, so that an error after a hidden step still reaches
+# the agent with its status. It waits no longer than this, since clients watch for silence.
+_OPENING_SECONDS = 5
 # Once a stream has begun, the agent's SDK cannot retry for us.
-_RETRIES_IN_A_STREAM = 2
+_RETRIES_IN_A_STREAM = 4
+_LONGEST_PAUSE_SECONDS = 60
+
+Outcome = Edit | web.StreamResponse  # what to send the model next, or what the agent has been sent
 
 
 class Exchange:
@@ -40,185 +47,208 @@ class Exchange:
         self._steering = steering
         self._call = call
         self._sender = sender
-        self._own = OwnCalls(steering, call)
-        self._stream: web.StreamResponse | None = None
-        self._splice: Splice | None = None
-        self._streamed_text = ""
-        self._opening_id = ""  # of the first reply, once the stream has gone on to another
-        self._finished = False
+        self._dialect = sender.dialect
+        self._hidden: list[Json] = []  # the replies that only we have answered
+        self._response: web.StreamResponse | None = None  # once a stream has begun
+        self._shown: Stream | None = None  # the latest reply of which the agent has had a part
+        self._streamed: list[Reply] = []
+        self._answered = False
 
-    async def run(self, attempt: Attempt) -> web.StreamResponse:
-        record = self._call.record
-        record.failed = record.cancelled = False  # if it was either, this is the client's retry
+    async def run(self) -> web.StreamResponse:
+        outcome: Outcome = self._call.edit
+        turn = self._call.step.dialogue.turn
         try:
-            while (response := await self._answer(attempt)) is None:
-                assert record.decision is not None
-                attempt = self._sender.plan(record.decision, self._own.latest)
-            return response
+            while isinstance(outcome, Edit):
+                async with await self._send(outcome) as upstream:
+                    outcome = await self._receive(upstream, outcome)
+            return outcome
         except (asyncio.CancelledError, ConnectionResetError):
-            record.cancelled = not self._finished
+            turn.cancelled = not self._answered
             raise
         finally:
-            if not self._finished:
-                record.failed = not record.cancelled
-                record.uncounted += record.cancelled or self._stream is not None
-                self._steering.sessions.expect_again(self._call.session, self._call.conversation)
+            if not self._answered:
+                turn.failed = not turn.cancelled
+                turn.uncounted += turn.cancelled or self._response is not None
+                self._steering.unanswered(self._call)
 
-    async def _answer(self, attempt: Attempt) -> web.StreamResponse | None:
-        """None if the model is to be called again."""
-        answer = await self._send(attempt)
-        async with answer.upstream as upstream:
-            decode = decoder_for(upstream.headers.get("Content-Encoding", ""))
-            streams = upstream.content_type == "text/event-stream"
-            readable = upstream.status == HTTPStatus.OK and decode is not None
-            if self._stream is not None and not (readable and streams):
-                return await self._end_with_error(self._stream, answer, decode)
-            if not readable or decode is None:
-                if upstream.ok:
-                    await self._settle(answer, None)
-                return await relay_reply(
-                    self._request, upstream, answer_like(upstream), answer.start
-                )
-            if streams:
-                return await self._streamed(answer, decode)
-            if answer.attempt.offer.answered:
-                return await self._edited(answer, decode)
-            return await self._watched(answer, decode)
+    async def _send(self, edit: Edit) -> aiohttp.ClientResponse:
+        pauses = Backoff(0.5, 8)
+        for _ in range(_RETRIES_IN_A_STREAM if self._response is not None else 0):
+            upstream = await self._sender.send(edit)
+            pause = _retry_after(upstream.headers) or pauses.next()
+            if upstream.status < HTTPStatus.TOO_MANY_REQUESTS or pause > _LONGEST_PAUSE_SECONDS:
+                return upstream
+            upstream.close()
+            await asyncio.sleep(pause)
+        return await self._sender.send(edit)
 
-    async def _send(self, attempt: Attempt) -> Answer:
-        pauses = Backoff(0.5, 2)
-        for _ in range(_RETRIES_IN_A_STREAM if self._stream is not None else 0):
-            answer = await self._sender.send(attempt)
-            if answer.upstream.status < HTTPStatus.TOO_MANY_REQUESTS:
-                return answer
-            answer.upstream.close()
-            await asyncio.sleep(pauses.next())
-        return await self._sender.send(attempt)
+    async def _receive(self, upstream: aiohttp.ClientResponse, edit: Edit) -> Outcome:
+        decode = decoder_for(upstream.headers.get("Content-Encoding", ""))
+        streams = upstream.content_type == "text/event-stream"
+        if not upstream.ok:
+            return await self._failed(upstream, decode)
+        if decode and streams and upstream.status == HTTPStatus.OK:
+            return await self._stream(upstream, decode, edit)
+        if self._response is not None:
+            return await self._failed(upstream, decode)
+        if decode and (edit.own or edit.changes_prompt or self._hidden):
+            return await self._edited(upstream, decode)
+        return await self._watched(upstream, decode)
 
-    def _response_like(self, answer: Answer, *, edited: bool) -> web.StreamResponse:
-        response = answer_like(answer.upstream)
-        if not self._call.session.named:
-            response.headers[SESSION_REPLY_HEADER] = self._call.session.id
+    async def _settle(self, reply: Reply) -> Edit | Delivery:
+        try:
+            effect = await self._call.step.advance(reply, self._steering.deadline_seconds)
+        except Exception as error:  # the reply goes on as it came
+            self._steering.report_fault(error)
+            effect = Delivery()
+        self._streamed += [reply] if reply.streamed else []
+        if isinstance(effect, Delivery) and not (reply.failed or effect.error):
+            self._answered = True
+            replies = self._streamed if reply.streamed else [*self._streamed, reply]
+            text = "".join(each.text for each in replies)
+            self._steering.answered(
+                self._call, text, effect.calls(reply), *{replies[0].id, reply.id}
+            )
+        return effect
+
+    def _read(self, body: Json | None) -> Reply:
+        with suppress(*MALFORMED):
+            return self._dialect.reply(body) if body else Reply()
+        return Reply()
+
+    def _response_like(
+        self, upstream: aiohttp.ClientResponse, *, edited: bool
+    ) -> web.StreamResponse:
+        response = answer_like(upstream)
+        if self._call.claimed and not (
+            self._call.session.named or self._call.step.context.disabled
+        ):
+            response.headers[SESSION_REPLY_HEADER] = self._call.session.identity.session
         for name in ("Content-Length", "Content-Encoding") if edited else ():
             response.headers.popall(name, None)
         return response
 
-    async def _watched(self, answer: Answer, decode: Decoder) -> web.StreamResponse:
+    async def _failed(self, upstream: aiohttp.ClientResponse, decode: Decoder | None) -> Outcome:
+        # Read only where need be, so that any other error passes through as it arrives.
+        is_refusal = upstream.status in _REFUSALS
+        raw = await upstream.read() if is_refusal or self._response is not None else b""
+        text = decoded(decode, raw)
+        effect = await self._settle(
+            Reply(failed=True, refusal=refusal_in(text) if is_refusal else None)
+        )
+        if isinstance(effect, Edit):
+            return effect
+        if self._response is None:
+            return await relay_reply(self._request, upstream, answer_like(upstream), raw)
+        body = parsed(text)
+        if not body or not isinstance(body.get("error"), dict):
+            body = error_body(f"the model's provider answered {upstream.status}.")
+        return await self._end_with(body)
+
+    async def _end_with(self, body: Json) -> web.StreamResponse:
+        """An error, which is an event once a stream has begun."""
+        if self._response is None or self._shown is None:
+            return web.json_response(body, status=HTTPStatus.BAD_GATEWAY)
+        await self._response.write(write_event(self._shown.error_event(body["error"])))
+        return self._response
+
+    async def _watched(self, upstream: aiohttp.ClientResponse, decode: Decoder | None) -> Outcome:
         """A plain reply that needs no edit. It is noted before the agent has its last byte."""
-        response, content = self._response_like(answer, edited=False), answer.upstream.content
+        response, content = self._response_like(upstream, edited=False), upstream.content
         await response.prepare(self._request)
         seen = bytearray()
         while (chunk := await content.readany()) and not content.at_eof():
             seen += chunk if len(seen) < MAX_REQUEST_BYTES else b""
             await response.write(chunk)
-        await self._settle(answer, _parsed(decode, bytes(seen) + chunk))
+        reply = self._read(parsed(decoded(decode, bytes(seen) + chunk)))
+        await self._settle(replace(reply, refusal=None))
         await response.write_eof(chunk)
         return response
 
-    async def _edited(self, answer: Answer, decode: Decoder) -> web.StreamResponse | None:
-        raw = await answer.upstream.read()
-        body = _parsed(decode, raw)
-        edits, _ = await self._settle(answer, body)
-        if edits.continues:
-            return None
-        shown = body
+    async def _edited(self, upstream: aiohttp.ClientResponse, decode: Decoder) -> Outcome:
+        raw = await upstream.read()
+        body = shown = parsed(decoded(decode, raw))
+        effect = await self._settle(self._read(body))
+        if isinstance(effect, Edit):
+            self._hidden += [body] if body else []
+            return effect
+        if effect.error:
+            return await self._end_with(error_body(effect.error))
         with suppress(*MALFORMED):
-            shown = body and self._call.dialect.showing(body, edits)
-        response = self._response_like(answer, edited=shown != body)
-        if shown and shown != body:
-            raw = dumped(shown)
+            shown = body and self._dialect.show(body, effect, self._hidden)
+        response = self._response_like(upstream, edited=shown != body)
+        raw = dumped(shown) if shown and shown != body else raw
         response.content_length = len(raw)
         await response.prepare(self._request)
         await response.write_eof(raw)
         return response
 
-    async def _streamed(self, answer: Answer, decode: Decoder) -> web.StreamResponse | None:
-        dialect, attempt = self._call.dialect, answer.attempt
-        if self._stream is None:
-            if attempt.offer.answered or attempt.asks_usage:
-                self._splice = dialect.splice(hide_usage=attempt.asks_usage)
-            self._stream = self._response_like(answer, edited=self._splice is not None)
-            await self._stream.prepare(self._request)
-        response, content = self._stream, answer.upstream.content
-        edits = CallEdits(id_suffix(self._call), own=attempt.offer.answered)
-        stream = PassingStream(
-            dialect.assembly(),
-            decode,
-            self._splice,
-            attempt.offer.answered,
-            edits,
-            attempt.asks_usage,
+    async def _stream(
+        self, upstream: aiohttp.ClientResponse, decode: Decoder, edit: Edit
+    ) -> Outcome:
+        may_go_round = bool(edit.own or edit.changes_prompt or self._hidden or self._shown)
+        edits = may_go_round or edit.count_tokens
+        so_far = Delivery.of(edit, self._call.step.conversation)
+        stream = self._dialect.stream(self._hidden, self._shown)
+        passing, content = (
+            PassingStream(stream, decode, so_far if edits else None),
+            upstream.content,
         )
-        while not stream.ended and (chunk := await content.readany()):
-            await response.write(stream.feed(chunk))
-        if not stream.ended:
-            await response.write(stream.flush())
-        edits, reply = await self._settle(
-            answer, None if stream.unreadable else stream.assembly.body()
-        )
-        await response.write(stream.release(edits))
-        if edits.continues and self._splice:
-            self._streamed_text += reply.text
-            self._opening_id = self._opening_id or reply.id
-            self._splice.next_reply()
-            return None
+        opening = await _opening_of(passing, content) if may_go_round and not self._shown else b""
+        is_shown = self._response is not None or not (may_go_round and passing.ended)
+        if is_shown or passing.has_content:
+            response = await self._begin_stream(upstream, stream, opening, edited=edits)
+            while not passing.ended and (chunk := await content.readany()):
+                await response.write(passing.feed(chunk))
+            await response.write(b"" if passing.ended else passing.flush())
+        body = None if passing.unreadable else stream.body()
+        reply = replace(self._read(body), streamed=self._shown is stream)
+        effect = await self._settle(reply if may_go_round else replace(reply, refusal=None))
+        if isinstance(effect, Edit):
+            if self._response is not None:
+                await self._response.write(passing.release(replace(so_far, continues=True)))
+            self._hidden = [*self._hidden, *([body] if body else [])]
+            return effect
+        if effect.error:
+            return await self._end_with(error_body(effect.error))
+        if self._shown is not stream:
+            await self._begin_stream(upstream, stream, opening, edited=edits)
+        assert self._response is not None
+        await self._response.write(passing.release(effect))
         async for chunk in content.iter_any():
-            await response.write(stream.feed(chunk))
-        await response.write(stream.flush())
-        return response
+            await self._response.write(passing.feed(chunk))
+        await self._response.write(passing.flush())
+        return self._response
 
-    async def _end_with_error(
-        self, stream: web.StreamResponse, answer: Answer, decode: Decoder | None
+    async def _begin_stream(
+        self, upstream: aiohttp.ClientResponse, stream: Stream, opening: bytes, *, edited: bool
     ) -> web.StreamResponse:
-        body = decode and _parsed(decode, await answer.upstream.read())
-        if not body or not isinstance(body.get("error"), dict):
-            body = error_body(f"the model's provider answered {answer.upstream.status}.")
-        await stream.write(write_event(self._call.dialect.error_event(body["error"])))
-        return stream
-
-    async def _settle(self, answer: Answer, body: Json | None) -> tuple[CallEdits, ModelReply]:
-        """`body` is None if the reply could not be read."""
-        try:
-            reply = self._call.dialect.reply(body) if body else ModelReply()
-        except MALFORMED:
-            reply = ModelReply()
-        self._call.dialogue.unanswered = None
-        try:
-            edits = await self._own.settle(answer.attempt.offer, body or {}, reply)
-        except Exception as error:  # the reply goes on as it came
-            self._steering.report_fault(error)
-            edits = CallEdits()
-        if not edits.continues:
-            shown = (edits.shown(place, made) for place, made in enumerate(reply.calls))
-            self._finish(reply, list(filter(None, shown)))
-        return edits, reply
-
-    def _finish(self, reply: ModelReply, calls: list[ToolCall]) -> None:
-        call, steering, session = self._call, self._steering, self._call.session
-        self._finished = True
-        call.record.failed = reply.failed
-        for made in calls:
-            call.record.note_call(made.name)
-        if calls and call.record.decision and call.record.decision.dispatching:
-            steering.link.outbox.count("tool_call", len(calls))
-        call.dialogue.note_reply([made.name for made in calls])
-        key = reply_key(call.dialect, call.stop, self._streamed_text + reply.text, calls)
-        if not session.named:
-            session.birth = session.birth or key
-            steering.sessions.expect(session, key)
-        if call.dialect.resumes_by_id and reply.id:
-            steering.sessions.expect(session, reply.id)
-            if self._opening_id:
-                session.joined[self._opening_id] = reply.id
-                steering.sessions.expect(session, self._opening_id)
-        steering.turns.keep_open(session, call.dialogue)
-        if all(made.name.startswith(FINAL_RESULT) for made in calls):
-            steering.turns.end(call.dialogue)
+        if self._response is None:
+            self._response = self._response_like(upstream, edited=edited)
+            await self._response.prepare(self._request)
+        self._shown = stream
+        await self._response.write(opening)
+        return self._response
 
 
-def _parsed(decode: Decoder, raw: bytes) -> Json | None:
-    try:
-        body = json.loads(decode(raw))
-    except (ValueError, RecursionError, zlib.error):
-        return None
-    return body if isinstance(body, dict) else None
+async def _opening_of(passing: PassingStream, content: aiohttp.StreamReader) -> bytes:
+    """A stream's events up to the first that the agent could use, or to the reply's end."""
+    opening = b""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_OPENING_SECONDS):
+            while not (passing.ended or passing.has_content):
+                chunk = await content.readany()
+                opening += passing.feed(chunk) if chunk else passing.flush()
+                passing.ended |= not chunk
+    return opening
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """In seconds, or 0 if the provider does not say."""
+    with suppress(KeyError, ValueError):
+        return max(float(headers["Retry-After-Ms"]) / 1000, 0)
+    with suppress(KeyError, ValueError):
+        return max(float(headers["Retry-After"]), 0)
+    with suppress(KeyError, ValueError):
+        return max(parsedate_to_datetime(headers["Retry-After"]).timestamp() - time.time(), 0)
+    return 0

@@ -5,26 +5,23 @@ the agent's own bytes are sent instead.
 """
 
 import asyncio
-import json
 import time
-from contextlib import suppress
 from http import HTTPStatus
 
 from aiohttp import web
 from multidict import CIMultiDict
 
+from smart_router.dialects import Endpoint, endpoint_of
 from smart_router.dialects.base import MALFORMED
-from smart_router.dialects.detect import ModelRoute, route_of
+from smart_router.engine.tags import TAG_START, untag_all
 from smart_router.limits import MAX_REQUEST_BYTES, MIB
 from smart_router.protocol import ROUTED_HEADER
-from smart_router.proxy.call_ids import TAG_START
-from smart_router.proxy.clients import restored, unrestored
+from smart_router.proxy import clients
 from smart_router.proxy.exchange import Exchange
 from smart_router.proxy.outbound import UPSTREAM_ERRORS, Outbound, Target, passed_on
 from smart_router.proxy.parsing import BodyParser, dumped
 from smart_router.proxy.relay import refusal, relay, relay_websocket
-from smart_router.proxy.rewriting import untagged
-from smart_router.proxy.sending import Attempt, Sender
+from smart_router.proxy.sending import Sender
 from smart_router.proxy.steering import Steering
 
 # A body that is read takes several times its size, so only so many large ones are read at once.
@@ -72,8 +69,8 @@ class Handler:
             return await relay_websocket(request, self._outbound, target, headers)
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        route = route_of(target.url.path) if request.method == "POST" else None
-        if route is None or from_the_plugin or not _is_readable(request):
+        endpoint = endpoint_of(target.url.path) if request.method == "POST" else None
+        if endpoint is None or from_the_plugin or not _is_readable(request):
             return await relay(request, self._outbound, target, headers, [])
         body: list[bytes] = []
         reserved = 0
@@ -81,7 +78,7 @@ class Handler:
             size = 0
             while self._has_room(request.content_length or size, reserved):
                 if not (chunk := await request.content.readany()):
-                    return await self._model_call(request, target, headers, route, body)
+                    return await self._model_call(request, target, headers, endpoint, body)
                 body.append(chunk)
                 size += len(chunk)
                 del chunk
@@ -102,48 +99,55 @@ class Handler:
         request: web.BaseRequest,
         target: Target,
         headers: CIMultiDict[str],
-        route: ModelRoute,
+        endpoint: Endpoint,
         body: list[bytes],
     ) -> web.StreamResponse:
         try:
-            planned = await self._plan(request, target, headers, route, body)
+            exchange = await self._exchange(request, target, headers, endpoint, body)
         except Exception as error:
-            planned = None
+            exchange = None
             if not isinstance(error, MALFORMED):
                 self._steering.report_fault(error)
-        if planned is None:
-            self._count("proxy_unrouted")
-            _take_tags_off(route, headers, body)
-            return await relay(request, self._outbound, target, headers, body)
-        exchange, attempt = planned
-        if attempt.offer.withheld:
-            self._count("proxy_pruned")
-        return await exchange.run(attempt)
+        if exchange:
+            return await exchange.run()
+        self._count("proxy_unrouted")
+        if any(TAG_START.encode() in piece for piece in body):
+            body[:] = [untag_all(b"".join(body))]
+            headers["Content-Length"] = str(len(body[0]))
+        return await relay(request, self._outbound, target, headers, body)
 
-    async def _plan(
+    async def _exchange(
         self,
         request: web.BaseRequest,
         target: Target,
         headers: CIMultiDict[str],
-        route: ModelRoute,
+        endpoint: Endpoint,
         body: list[bytes],
-    ) -> tuple[Exchange, Attempt] | None:
+    ) -> Exchange | None:
         """None if `body` is only to be relayed."""
         body[:] = [b"".join(body)]  # so that the chunks are let go first
         parsed, body[:] = self._parser.parse(body[0])
-        if isinstance(parsed, dict):
-            if event := unrestored(headers, str(target.url), parsed):
-                self._count(f"proxy_{event}")
-            if (own := restored(headers, str(target.url), parsed)) is not parsed:
-                parsed, body[:] = own, [dumped(own)]
-                headers["Content-Length"] = str(len(body[0]))
-        asks_for_cache = any(b'"cache_control"' in piece for piece in body)
-        if call := self._steering.recognise(route, parsed, request.headers, asks_for_cache):
-            await self._steering.prepare(call)
-            if decision := call.record.decision:
-                sender = Sender(self._outbound, target, headers, self._steering, call, body)
-                return Exchange(request, self._steering, call, sender), sender.plan(decision, None)
-        return None
+        if event := clients.unrestored(headers, str(target.url), parsed):
+            self._count(f"proxy_{event}")
+        if (own := clients.restored(headers, str(target.url), parsed)) is not parsed:
+            parsed, body[:] = own, [dumped(own)]
+            headers["Content-Length"] = str(len(body[0]))
+        heard = endpoint.dialect.read(parsed, endpoint.model)
+        # Even with no tools, a stored conversation may hold a call of ours that needs its result.
+        if not (heard.stops and (heard.tools.prunable or heard.stored)):
+            return None
+        caller = clients.caller_of(headers, request.query, parsed)
+        call = await self._steering.begin(
+            heard, caller, target.upstream, generates=endpoint.generates
+        )
+        conversation = call.step.conversation
+        sender = Sender(
+            self._outbound, target, headers, endpoint.dialect, parsed, conversation, body
+        )
+        sender.write(call.edit)  # while a fault can still be met by relaying
+        if call.edit.withheld and endpoint.generates:
+            self._count("proxy_pruned")
+        return Exchange(request, self._steering, call, sender)
 
     def _failure(
         self, request: web.BaseRequest, target: Target, error: Exception
@@ -160,17 +164,6 @@ class Handler:
         if request.writer.output_size and request.transport:
             request.transport.close()  # a reply that was cut short must not look whole
         return refusal(HTTPStatus.BAD_GATEWAY, cause)
-
-
-def _take_tags_off(route: ModelRoute, headers: CIMultiDict[str], body: list[bytes]) -> None:
-    """A provider that has stored a call accepts its result only under the call's own id."""
-    if not any(TAG_START in piece for piece in body):
-        return
-    with suppress(*MALFORMED):
-        parsed = json.loads(b"".join(body))
-        if (plain := untagged(route.dialect, parsed)) is not parsed:
-            body[:] = [dumped(plain)]
-            headers["Content-Length"] = str(len(body[0]))
 
 
 def _is_readable(request: web.BaseRequest) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 from pydantic_core import from_json
 
-from smart_router.dialects.shapes import Json
+from smart_router.dialects.base import Json, SharedTools
 from smart_router.limits import MIB
 
 _TOOLS_KEY = re.compile(r'"tools"\s*:\s*')
@@ -23,14 +23,6 @@ _LEAST_SHARE_BYTES = _MOST_KNOWN_BYTES // 16  # which bounds how many lists are 
 _SOUGHT_BYTES = 256  # to search for all of a long list costs more than to compare it
 _COMPACT = (",", ":")
 _STAND_IN = secrets.token_hex()
-
-
-class SharedTools(list[Json]):
-    """A list that many requests send, so it is written only once and never changed."""
-
-    def __init__(self, tools: list[Json]) -> None:
-        super().__init__(tools)
-        self.text = json.dumps(tools, separators=_COMPACT)
 
 
 def dumped(body: Json) -> bytes:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import secrets
 import signal
 import socket
 import time
@@ -13,6 +14,7 @@ from aiohttp import web
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
 from smart_router.errors import InputError
+from smart_router.protocol import SECRET_VARIABLE
 from smart_router.proxy.handler import Handler
 from smart_router.proxy.outbound import Outbound
 from smart_router.proxy.steering import Steering
@@ -74,7 +76,8 @@ async def serve(
 ) -> None:
     notices = Notices()
     link = Link(sidecar_url, notices)
-    steering = Steering(link, notices, _deadline_seconds())
+    secret = os.environ.get(SECRET_VARIABLE, "").strip() or secrets.token_hex()
+    steering = Steering(link, notices, _deadline_seconds(), secret)
     outbound = Outbound(upstreams)
     handler = Handler(outbound, steering)
     silent = logging.getLogger(f"{__name__}.aiohttp")
@@ -96,12 +99,12 @@ async def serve(
     while not stopping.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), _SWEEP_SECONDS)
-        steering.turns.end_quiet()
+        steering.end_quiet_turns()
     give_up = time.monotonic() + _LONGEST_DRAIN_SECONDS
     while handler.idle_seconds < idle_seconds and time.monotonic() < give_up:
         await asyncio.sleep(idle_seconds / 20)
     await runner.cleanup()
     await outbound.close()
-    steering.turns.end_quiet(0)
+    steering.end_quiet_turns(0)
     if flushing := link.stop():
         await asyncio.wrap_future(flushing)

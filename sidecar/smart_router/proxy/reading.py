@@ -1,12 +1,13 @@
-"""Reads a streamed reply while it passes through. No I/O."""
+"""Reads a reply while it passes through. No I/O."""
 
+import json
 import re
 import zlib
 from collections.abc import Callable, Collection
 
-from smart_router.dialects.base import MALFORMED, Assembly, Splice
-from smart_router.dialects.shapes import CallEdits, Json
+from smart_router.dialects.base import MALFORMED, Json, Stream
 from smart_router.dialects.sse import EventCutter, data_of, parse_event, write_event
+from smart_router.engine.edit import Delivery
 from smart_router.limits import MAX_REQUEST_BYTES
 
 _COMPRESSIONS = ("gzip", "deflate")
@@ -29,37 +30,48 @@ def decoder_for(encoding: str) -> Decoder | None:
     return bytes if encoding.lower() in ("", "identity") else None
 
 
-class PassingStream:
-    """One reply's events. Without a `splice` they are only read, and go on as they came.
+def decoded(decode: Decoder | None, raw: bytes) -> str:
+    """Empty if it cannot be read."""
+    try:
+        return decode(raw).decode(errors="replace") if decode else ""
+    except zlib.error:
+        return ""
 
-    With one, events go on at once until a call to one of `own` begins. From there they are held,
+
+def parsed(text: str) -> Json | None:
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return body if isinstance(body, dict) else None
+
+
+class PassingStream:
+    """One reply's events. Without a `delivery` they are only read, and go on as they came.
+
+    With one, events go on at once until a call begins that may be ours. From there they are held,
     because only the whole reply tells what the agent is to see. Pings are never held.
     """
 
-    def __init__(
-        self,
-        assembly: Assembly,
-        decode: Decoder,
-        splice: Splice | None,
-        own: Collection[str],
-        edits: CallEdits,
-        hide_usage: bool,
-    ) -> None:
-        self.assembly = assembly
+    def __init__(self, stream: Stream, decode: Decoder, delivery: Delivery | None) -> None:
+        self.stream = stream
         self.ended = False  # the reply is whole, and the rest waits for `release`
         self.unreadable = False
         self._decode = decode
-        self._splice = splice
-        self._own = own
-        self._edits = edits
-        self._hide_usage = hide_usage
+        self._delivery = delivery
         self._cutter = EventCutter()
         self._held: list[tuple[bytes, Json | None]] = []
         self._released = False
 
+    @property
+    def has_content(self) -> bool:
+        """Whether something has come that the agent can use, whatever else the reply holds."""
+        calls = self.stream.names and not self._holds()
+        return self.stream.has_content or self.unreadable or bool(calls)
+
     def feed(self, chunk: bytes) -> bytes:
         """What can be sent on now."""
-        if self._splice is not None:
+        if self._delivery is not None:
             return b"".join(map(self._pass, self._cutter.cut(self._decode(chunk))))
         if self._released or self.unreadable:
             return chunk
@@ -77,45 +89,51 @@ class PassingStream:
     def flush(self) -> bytes:
         """At the end of the bytes, where the last event may lack its blank line."""
         rest, self._cutter = bytes(self._cutter.rest), EventCutter()
-        return self._pass(rest) if rest and self._splice else b""
+        return self._pass(rest) if rest and self._delivery else b""
 
-    def release(self, edits: CallEdits) -> bytes:
-        held, self._held, self._edits, self._released = self._held, [], edits, True
-        return b"".join(self._shown(raw, event) for raw, event in held)
+    def release(self, delivery: Delivery) -> bytes:
+        self._delivery, self._released = self._delivery and delivery, True
+        return self._shown_held()
 
-    def _read(self, raw: bytes) -> tuple[Json | None, bool]:
-        """The event, and whether one of our own calls begins in it."""
+    def _read(self, raw: bytes) -> Json | None:
         event = parse_event(raw)
         if event is None:
             self.ended |= data_of(raw) == b"[DONE]"
-            return None, False
-        if self._released or self.unreadable:
-            return event, False
-        try:
-            begun = self.assembly.add(event)
-        except MALFORMED:
-            self.unreadable = True
-            return event, False
-        self.ended |= self.assembly.ended
-        return event, any(name in self._own for name in begun)
+        elif not (self._released or self.unreadable):
+            try:
+                self.stream.add(event)
+            except MALFORMED:
+                self.unreadable = True
+            self.ended |= self.stream.ended
+        return event
+
+    def _holds(self) -> bool:
+        own = self._delivery.own if self._delivery else ()
+        return bool(own) and any(_may_be_among(name, own) for name in self.stream.names)
 
     def _pass(self, raw: bytes) -> bytes:
-        if self._hide_usage:
+        if self._delivery and self._delivery.hide_counts:
             raw = _NO_USAGE.sub(b"", raw)
-        event, ours = self._read(raw)
-        is_ping = not data_of(raw) if event is None else event.get("type") in ("ping", "keepalive")
-        if is_ping:
+        event = self._read(raw)
+        if not data_of(raw) if event is None else event.get("type") in ("ping", "keepalive"):
             return raw
-        if not self._released and (ours or self._held or self.ended):
-            self._held.append((raw, event))
-            return b""
-        return self._shown(raw, event)
+        self._held.append((raw, event))
+        return b"" if not self._released and (self.ended or self._holds()) else self._shown_held()
+
+    def _shown_held(self) -> bytes:
+        held, self._held = self._held, []
+        return b"".join(self._shown(raw, event) for raw, event in held)
 
     def _shown(self, raw: bytes, event: Json | None) -> bytes:
-        if self._splice is None or event is None:
-            return b"" if self._edits.continues else raw
+        if self._delivery is None or event is None:
+            return b"" if self._delivery and self._delivery.continues else raw
         try:
-            events = self._splice.edit(event, self._edits)
+            events = self.stream.show(event, self._delivery)
         except MALFORMED:
             return raw
         return b"".join(raw if each == event else write_event(each) for each in events)
+
+
+def _may_be_among(name: str, own: Collection[str]) -> bool:
+    """Some servers send a call's name late, or in pieces."""
+    return any(each.startswith(name) for each in own)

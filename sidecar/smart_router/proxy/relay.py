@@ -8,7 +8,7 @@ import aiohttp
 from aiohttp import WSCloseCode, WSMsgType, web
 from multidict import CIMultiDict
 
-from smart_router.dialects.shapes import Json
+from smart_router.dialects.base import Json
 from smart_router.limits import MAX_REQUEST_BYTES, MIB
 from smart_router.proxy.outbound import Outbound, Target, passed_on
 

@@ -1,180 +1,233 @@
-"""Which session a request belongs to. No I/O.
+"""Which session and which agent a request belongs to. No I/O.
 
-A client may name its session. Otherwise the session's id is a hash of its opening message, which
-every replica works out alike. If this replica has met that opening before, a random nonce is added,
-so that a thousand sessions that open with "hi" still split between the arms.
+A conversation is known by its caller and by what has been said: each reply is noted under a key
+that the next request will contain. Sessions in which every word was the same cannot be told apart,
+and need not be, so each such request takes one of the sessions that are waiting.
 
-A later request is matched by what has been said: each reply is noted under a key that the next
-request will contain. Sessions in which every word was the same cannot be told apart, and need not
-be, so each such request takes one of the sessions that are waiting.
+A client may name its session. Otherwise the id is a keyed hash of its opening, which every replica
+with the same secret works out alike. If this replica has met that opening before, a random nonce is
+added, so that a thousand sessions that open with "hi" still split between the arms.
 """
 
 import asyncio
+import hmac
 import weakref
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cachetools import LRUCache, TTLCache
 
-from smart_router.limits import MOST_CALLS_TOLD, MOST_RECORDED_CHARACTERS
-from smart_router.protocol import short_hash
-from smart_router.proxy.call_ids import NO_NONCE, new_nonce
-from smart_router.proxy.conversation import Conversation
-from smart_router.session.decision import Edit
-from smart_router.session.record import TurnRecord
+from smart_router.engine.conversation import Conversation, Progress, Toolset, digest_of
+from smart_router.engine.dialogue import Dialogue, Identity
+from smart_router.engine.tags import NO_NONCE, Tag, new_nonce, untag
+from smart_router.session.instruction import steady_words
 
 # A session takes a few kilobytes. One that was forgotten is met as on another replica.
 _MOST_REMEMBERED = 5000
 _MOST_OPENINGS = 20_000
 _MOST_ALIKE = 256
 _RETRY_SECONDS = 120  # longer than the SDKs wait before they try again
+# More agents than this with the same tools means that instructions vary, as with a user's name.
+_MOST_AGENTS_WITH_THE_SAME_TOOLS = 8
+_SHARED = ""  # in place of a stop's key: more than one session has opened in this way
+
+
+class Caller(NamedTuple):
+    """As the request gives them. Only keyed hashes of the first two are kept."""
+
+    credential: str
+    user: str
+    session: str = ""
+    agent: str = ""
+    root: str | None = None  # the session that a sub-agent's session serves
 
 
 @dataclass(eq=False)
-class Dialogue:
+class Thread:
     """One agent's part in one session."""
 
-    record: TurnRecord  # of the turn in progress. It holds the decision.
+    dialogue: Dialogue
     tools: frozenset[str]
-    native: bool  # tools are handed over by the API's own means
-    first_stop: str = ""
-    read: set[str] = field(default_factory=set)  # the turns that the sidecar has been told of
-    forced: frozenset[str] = frozenset()  # once forced, a tool stays, and the prefix with it
-    unanswered: Edit | None = None  # calls to our tools that the model made beside real ones
-    adopted: bool = False  # its first requests went elsewhere
-    unbound: bool = False  # thinking is dropped, since our edits have made some of it invalid
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
     # What a request does not show when the provider holds the conversation.
+    progress: Progress = field(default_factory=Progress)
     replies: int = 0
-    last_said: str = ""
-    called: list[str] = field(default_factory=list)
-
-    def note_turn(self, stop: str, message: str) -> None:
-        self.read.add(stop)
-        self.last_said = message[-MOST_RECORDED_CHARACTERS:]
-
-    def note_reply(self, called: list[str]) -> None:
-        self.replies += 1
-        self.called = [*self.called, *called][-MOST_CALLS_TOLD:]
 
 
 @dataclass(eq=False)
 class ProxiedSession:
-    id: str
+    identity: Identity  # with no agent
+    caller: str
     named: bool = False
-    nonce: str = NO_NONCE
-    birth: str = ""  # the key of its first reply, if the client does not name it
-    root: str | None = None
+    first_reply: str = ""  # tells apart, in history, the unnamed sessions that have one id
     # It was first met in mid-conversation, and nothing tells what it was sent before.
     doubtful: bool = False
-    dialogues: dict[str, Dialogue] = field(default_factory=dict)
-    # A stream of several replies opens with the first one's id, but goes on from the last.
-    joined: dict[str, str] = field(default_factory=dict)
+    instruction: str = ""  # the digest of its latest
+    threads: dict[str, Thread] = field(default_factory=dict)
 
-    def dialogue_of(self, agent: str, tools: frozenset[str], continuing: bool) -> Dialogue | None:
+    def thread_of(self, agent: str, tools: frozenset[str], *, continuing: bool) -> Thread | None:
         """An agent whose instruction or tools change a little is still the same agent."""
-        if agent in self.dialogues or not continuing:
-            return self.dialogues.get(agent)
-        alike = (d for d in self.dialogues.values() if len(d.tools & tools) > len(d.tools ^ tools))
+        if agent in self.threads or not continuing:
+            return self.threads.get(agent)
+        alike = (t for t in self.threads.values() if len(t.tools & tools) > len(t.tools ^ tools))
         return next(alike, None)
 
 
 class SessionBook:
-    def __init__(self) -> None:
-        self._waiting: LRUCache[str, list[ProxiedSession]] = LRUCache(
-            _MOST_REMEMBERED, getsizeof=len
-        )
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode(errors="replace")
+        self._waiting: LRUCache[str, list[ProxiedSession]] = LRUCache(_MOST_REMEMBERED, len)
         self._taken: LRUCache[str, weakref.ref[ProxiedSession]] = LRUCache(_MOST_REMEMBERED)
         self._unanswered: TTLCache[str, list[ProxiedSession]] = TTLCache(
             _MOST_REMEMBERED, _RETRY_SECONDS, getsizeof=len
         )
         self._by_name: LRUCache[str, ProxiedSession] = LRUCache(_MOST_REMEMBERED)
-        # The only session that has opened with these words, or None once a second one has.
-        self._openings: LRUCache[str, weakref.ref[ProxiedSession] | None] = LRUCache(_MOST_OPENINGS)
+        self._first = weakref.WeakValueDictionary[str, ProxiedSession]()  # by its opening
+        # These two outlast the sessions, and a change of credential. They hold only hashes.
+        self._met_at: LRUCache[str, str] = LRUCache(_MOST_OPENINGS)  # a stop, by the opening
+        self._openings: LRUCache[str, str] = LRUCache(_MOST_OPENINGS)  # the first, by the name
+        self._agents: LRUCache[str, dict[str, str]] = LRUCache(_MOST_ALIKE)
+        self._tool_names: weakref.WeakKeyDictionary[Toolset, str] = weakref.WeakKeyDictionary()
 
-    def find(
-        self, name: str | None, said: Conversation, *, stored: bool, resumed: str | None
-    ) -> ProxiedSession:
-        """The provider may hold the conversation. `resumed` is then the id of its last reply."""
-        if stored:
-            known = self._take(resumed or "", None) or self._by_name.get(name or "")
-            session = known or ProxiedSession(
-                name or short_hash(resumed or ""), bool(name), doubtful=bool(resumed)
-            )
+    def _keyed(self, *parts: str) -> str:
+        """Without the secret, nobody who reads the history can test a guess at the parts."""
+        text = "\0".join(parts).encode(errors="replace")
+        return hmac.digest(self._secret, text, "sha256").hex()[:16]
+
+    def agent_of(self, conversation: Conversation) -> str:
+        """The name of an agent that sends none."""
+        tools, words = conversation.tools, steady_words(conversation.instruction)
+        if tools not in self._tool_names:
+            self._tool_names[tools] = repr(sorted(tools.prunable))
+        names = self._tool_names[tools]
+        agents = self._agents.setdefault(names, {})
+        if words not in agents and len(agents) >= _MOST_AGENTS_WITH_THE_SAME_TOOLS:
+            words = ""
+        if words not in agents:
+            agents[words] = f"agent-{digest_of(f'({names}, {words!r})')[:8]}"
+        return agents[words]
+
+    def find(self, caller: Caller, said: Conversation, *, claim: bool = True) -> ProxiedSession:
+        """A request that only counts or compacts a conversation must not `claim` its session."""
+        who, name = self._keyed(caller.credential, caller.user), caller.session
+        opening = said.stops[0].key
+        session: ProxiedSession | None
+        if said.stored:
+            resumed = self._take(who + said.stored, said, claim=claim)
+            session = resumed or self._by_name.get(who + name) or self._stored(caller, who, said)
         elif name:
-            session = self._named(name, said)
+            session = self._by_name.get(f"{who}{name}\n{opening}")
+            # The client may have cut or summarised the conversation's start.
+            latest = self._by_name.get(who + name) if len(said.stops) > 1 else None
+            session = session or latest or self._named(caller, who, said, claim=claim)
         else:
-            session = self._continued(said) or self._opened(said)
-        if name:
-            self._by_name[name] = session
+            session = self._continued(who, said, claim=claim)
+            session = session or self._unnamed(caller, who, said, claim=claim)
+        if claim:
+            session.instruction = said.instruction_digest
+        if claim and name:
+            self._by_name[who + name] = self._by_name[f"{who}{name}\n{opening}"] = session
         return session
 
-    def expect(self, session: ProxiedSession, key: str) -> None:
-        """The session's next request will contain this key."""
-        waiting = self._waiting.get(key, [])
-        self._waiting[key] = [*waiting[-_MOST_ALIKE:], session]
+    def expect(self, session: ProxiedSession, said: Conversation, gist: str, *ids: str) -> None:
+        """The session's next request will hold this reply, or one of its `ids`."""
+        key = said.stops[-1].key + gist
+        if not session.named:
+            session.first_reply = session.first_reply or self._keyed(key)
+        for each in [*ids, *([] if session.named else [key])]:
+            self._wait(session, session.caller + each)
 
     def expect_again(self, session: ProxiedSession, said: Conversation) -> None:
         """The request got no reply, so the client may well repeat it."""
-        if session.named:
-            return
-        if said.reply_keys:
-            self.expect(session, said.reply_keys[-1])
-        else:
-            opening = said.stops[0].key
-            self._unanswered[opening] = [*self._unanswered.get(opening, [])[-_MOST_ALIKE:], session]
+        if keys := [said.stored] if said.stored else _reply_keys(said):
+            self._wait(session, session.caller + keys[-1])
+        elif not session.named:
+            key = session.caller + said.instruction_digest + said.stops[0].key
+            self._unanswered[key] = [*self._unanswered.get(key, [])[-_MOST_ALIKE:], session]
 
-    def _take(self, key: str, nonce: str | None) -> ProxiedSession | None:
-        waiting = self._waiting.pop(key, [])
-        session = next((each for each in reversed(waiting) if nonce in (None, each.nonce)), None)
-        if session:
-            waiting.remove(session)
-            self._taken[key] = weakref.ref(session)
-        if waiting:
-            self._waiting[key] = waiting
-        if session is None and (earlier := self._taken.get(key)):  # a retry, or a rewind
-            session = earlier()
-        return session if session and nonce in (None, session.nonce) else None
+    def _wait(self, session: ProxiedSession, key: str) -> None:
+        self._waiting[key] = [*self._waiting.get(key, [])[-_MOST_ALIKE:], session]
 
-    def _named(self, name: str, said: Conversation) -> ProxiedSession:
-        opening = said.stops[0].key
-        session = self._by_name.get(f"{name}\n{opening}")
-        latest = self._by_name.get(name)
-        if session is None and latest and said.reply_keys:
-            return latest  # the client has cut or summarised the conversation's start
-        if session is None:
-            session = ProxiedSession(name, named=True)
-            if latest:  # a second conversation needs a menu of its own, in the same arm
-                session.id, session.root = f"{name}/{opening}", name
-            if said.reply_keys and not said.tag:
-                # Examples in the prompt look like an earlier turn, but the same in every session.
-                session.doubtful = said.reply_keys[0] in self._openings
-                self._openings[said.reply_keys[0]] = None
-            self._by_name[f"{name}\n{opening}"] = session
-        return session
+    def _take(self, key: str, said: Conversation, *, claim: bool) -> ProxiedSession | None:
+        tag, waiting = _tag_in(said), self._waiting.get(key, [])
+        earlier = self._taken[key]() if key in self._taken else None  # a retry, or a rewind
+        alike = [s for s in (earlier, *waiting) if s and (not tag or tag.nonce == s.identity.nonce)]
+        alike.sort(key=lambda session: session.instruction == said.instruction_digest)
+        if alike and claim:
+            self._taken[key] = weakref.ref(alike[-1])
+            self._waiting.pop(key, None)
+            if others := [session for session in waiting if session is not alike[-1]]:
+                self._waiting[key] = others
+        return alike[-1] if alike else None
 
-    def _continued(self, said: Conversation) -> ProxiedSession | None:
-        nonce = tag.nonce if (tag := said.tag) else None
-        for key in reversed(said.reply_keys):
-            if session := self._take(key, nonce):
+    def _continued(self, who: str, said: Conversation, *, claim: bool) -> ProxiedSession | None:
+        for key in reversed(_reply_keys(said)):
+            if session := self._take(who + key, said, claim=claim):
                 return session
-        if not said.reply_keys:
-            unanswered = self._unanswered.get(said.stops[0].key)
-            return unanswered.pop() if unanswered else None
-        # Some clients rewrite a reply before they send it back.
-        only = self._openings.get(said.stops[0].key)
-        session = only() if only else None
-        first_met_here = session and not any(d.adopted for d in session.dialogues.values())
-        return session if session and first_met_here and nonce in (None, NO_NONCE) else None
+        if len(said.stops) > 1:
+            return None
+        unanswered = self._unanswered.get(who + said.instruction_digest + said.stops[0].key)
+        return unanswered.pop() if unanswered and claim else None
 
-    def _opened(self, said: Conversation) -> ProxiedSession:
-        opening, tag = said.stops[0].key, said.tag
-        repeated = opening in self._openings
-        nonce = tag.nonce if tag else new_nonce() if repeated else NO_NONCE
-        session = ProxiedSession(
-            id=opening if nonce == NO_NONCE else f"{opening}-{nonce}",
-            nonce=nonce,
-            birth=said.reply_keys[0] if said.reply_keys else "",
-            doubtful=bool(said.reply_keys) and repeated and not tag,
+    def _birth(self, caller: Caller) -> str:
+        """Two users may each have a session with one name."""
+        return self._keyed(caller.user) if caller.user else ""
+
+    def _stored(self, caller: Caller, who: str, said: Conversation) -> ProxiedSession:
+        """A conversation that has a name may be new. One that goes on from a reply is not."""
+        name, doubtful = caller.session, not said.appends
+        birth = self._birth(caller) if name else ""
+        identity = Identity(name or self._keyed(said.stored), birth=birth, root=caller.root)
+        return ProxiedSession(identity, who, named=bool(name), doubtful=doubtful)
+
+    def _named(
+        self, caller: Caller, who: str, said: Conversation, *, claim: bool
+    ) -> ProxiedSession:
+        name, opening, keys = caller.session, said.stops[0].key, _reply_keys(said)
+        owned = self._keyed(caller.user, name)
+        identity = Identity(name, birth=self._birth(caller), root=caller.root)
+        if self._openings.get(owned, opening) != opening and not keys:
+            # A second conversation needs a menu of its own, in the same arm.
+            root = caller.root or name
+            identity = identity._replace(session=f"{name}/{self._keyed(opening)}", root=root)
+        # Examples in the prompt look like an earlier turn, but the same in every session.
+        untagged = keys[:1] if _tag_in(said) is None else []
+        doubtful = any(self._met_at.get(key, owned) != owned for key in untagged)
+        if claim:
+            self._openings.setdefault(owned, opening)
+            self._met_at.update(dict.fromkeys(untagged, owned))
+        return ProxiedSession(identity, who, named=True, doubtful=doubtful)
+
+    def _unnamed(
+        self, caller: Caller, who: str, said: Conversation, *, claim: bool
+    ) -> ProxiedSession:
+        opening, tag, keys = (
+            self._keyed(caller.user, said.stops[0].key),
+            _tag_in(said),
+            _reply_keys(said),
         )
-        self._openings[opening] = None if repeated or nonce != NO_NONCE else weakref.ref(session)
+        # If only one session has opened in this way, a request that goes on from there is its own.
+        met_at = self._met_at.get(opening)
+        is_only = met_at is None or any(stop.key == met_at for stop in said.stops[:-1])
+        nonce = tag.nonce if tag else NO_NONCE if is_only else new_nonce()
+        if met_at and is_only and nonce == NO_NONCE and (known := self._first.get(who + opening)):
+            return known  # the client has rewritten a reply before sending it back
+        if claim:
+            alone = is_only and nonce == NO_NONCE
+            self._met_at[opening] = (met_at or said.stops[-1].key) if alone else _SHARED
+        identity = Identity(opening if nonce == NO_NONCE else f"{opening}-{nonce}", nonce=nonce)
+        doubtful = bool(keys) and not (is_only or tag)
+        first_reply = self._keyed(keys[0]) if keys else ""
+        session = ProxiedSession(identity, who, first_reply=first_reply, doubtful=doubtful)
+        if claim and nonce == NO_NONCE:
+            self._first[who + opening] = session
         return session
+
+
+def _reply_keys(said: Conversation) -> list[str]:
+    return [stop.key + stop.reply for stop in said.stops[:-1]]
+
+
+def _tag_in(said: Conversation) -> Tag | None:
+    """Any of them, since a session that has left routing no longer tags its calls."""
+    return next(filter(None, (untag(c.id)[1] for stop in said.stops for c in stop.calls)), None)

@@ -1,119 +1,126 @@
-"""Gets each agent its one decision for a session, and reads each later turn for more tools.
+"""Keeps the sessions in memory, starts each request's model step, and writes turns as history.
 
-A replica that first meets a session in mid-conversation asks the sidecar what the first replica
-asked, turn by turn, and so arrives at the same edits. The conversation's call ids then say whether
-it has. If it has not, the session gets the full list.
+A turn ends when the model answers without calling a tool. An agent may also just stop, and tell
+nobody, so a turn that has been quiet for long is ended too.
 """
 
 import time
 import traceback
-from collections.abc import Mapping
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from cachetools import LRUCache
-
-from smart_router.client.advisor import Advisor
+from smart_router.client.advisor import Advisor, RunningStep
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
-from smart_router.dialects.detect import ModelRoute
-from smart_router.dialects.shapes import Json
-from smart_router.limits import MAX_MESSAGE_BYTES, MOST_CALLS_TOLD, MOST_RECORDED_CHARACTERS
-from smart_router.protocol import CHARS_PER_TOKEN, Mode, Reason, RouteRequest, TopUpRequest
-from smart_router.providers.profiles import family_of
-from smart_router.proxy.agents import Toolboxes
-from smart_router.proxy.call_ids import menu_check
-from smart_router.proxy.clients import names
-from smart_router.proxy.conversation import Stop, read_conversation
-from smart_router.proxy.model_call import ModelCall
-from smart_router.proxy.rewriting import Offer, offer_for, owed
-from smart_router.proxy.sessions import Dialogue, SessionBook
-from smart_router.proxy.turns import OpenTurns
-from smart_router.session.decision import Decision, Edit
-from smart_router.session.record import TurnRecord
-from smart_router.session.text import well_formed
+from smart_router.engine.conversation import ENDING_TOOLS, Conversation, Progress, ToolCall
+from smart_router.engine.dialogue import Dialogue
+from smart_router.engine.edit import Edit
+from smart_router.engine.state import SessionState
+from smart_router.limits import MOST_RECORDED_CHARACTERS
+from smart_router.protocol import Mode, State
+from smart_router.proxy.sessions import Caller, ProxiedSession, SessionBook, Thread
 
+_QUIET_SECONDS = 300  # a turn whose tool runs for longer is recorded as two
+_MOST_OPEN_TURNS = 5000
 # A replica that has just started must index the tools first, and a routed session is worth a wait.
-_DEADLINES_FOR_A_ROUTED_SESSION = 5
+_DEADLINES_FOR_A_REBUILD = 5
+_NOT_ROUTED = State(mode=Mode.DISABLED)
+
+
+@dataclass
+class ModelCall:
+    """One request from an agent, on its way through the engine."""
+
+    session: ProxiedSession
+    thread: Thread
+    step: RunningStep
+    edit: Edit  # for the first request to the model
+    heard: Conversation  # as the request has it. The step's has what we know beside.
+    claimed: bool
 
 
 class Steering:
-    def __init__(self, link: Link, notices: Notices, deadline_seconds: float) -> None:
+    def __init__(self, link: Link, notices: Notices, deadline_seconds: float, secret: str) -> None:
         self.link = link
         self.notices = notices
         self.advisor = Advisor(link, notices)
         self.deadline_seconds = deadline_seconds
-        self.sessions = SessionBook()
-        self.turns = OpenTurns(link.outbox)
-        # The upstreams and models that refuse to be asked for a stream's token counts.
-        self.refusing_usage: LRUCache[tuple[str, str], bool] = LRUCache(256)
-        self._toolboxes = Toolboxes()
+        self._sessions = SessionBook(secret)
+        self._open: dict[Thread, tuple[ProxiedSession, float]] = {}  # the quietest first
 
-    def recognise(
-        self, route: ModelRoute, request: Json, headers: Mapping[str, str], cached: bool
-    ) -> ModelCall | None:
-        """None if the request is not ours to route or to record."""
-        dialect = route.dialect
-        toolbox = self._toolboxes.of(dialect, request)
-        if toolbox is None:
-            return None
-        given = names(headers, request)
-        name = given.session or well_formed(dialect.session_id(request) or "")[:256] or None
-        stored, messages = dialect.stored_under(request), dialect.messages(request)
-        said = read_conversation(dialect, messages, "")
-        if not said.stops:
-            return None
-        resumed = stored if stored != dialect.session_id(request) else None
-        session = self.sessions.find(name, said, stored=bool(stored), resumed=resumed)
-        model = route.model or dialect.model(request) or ""
-        agent = given.agent or ""
-        continuing = not agent and bool(said.reply_keys or stored)
-        agent = agent or toolbox.agent_with(dialect.instruction(request))
-        tools = toolbox.catalog_of(agent).names
-        dialogue = session.dialogue_of(agent, tools, continuing)
-        if dialogue is None:
-            dialogue = Dialogue(
-                TurnRecord(agent, session.root),
-                tools,
-                native=dialect.loads_natively(request, model),
-                adopted=bool(said.reply_keys or resumed) and not session.dialogues,
-            )
-            session.dialogues[agent] = dialogue
-        if stored:
-            said = read_conversation(dialect, messages, f"{stored} {dialogue.replies}")
-        catalog = toolbox.catalog_of(dialogue.record.agent)
-        return ModelCall(
-            dialect, request, model, cached, bool(stored), said, toolbox, catalog, session, dialogue
-        )
+    async def begin(
+        self, heard: Conversation, caller: Caller, upstream: str, *, generates: bool
+    ) -> ModelCall:
+        """A request with nothing to prune, or that generates nothing, leaves its session alone."""
+        claim = generates and bool(heard.tools.prunable)
+        session = self._sessions.find(caller, heard, claim=claim)
+        thread, conversation = self._thread(session, caller, heard, claim=claim)
+        policy = await self.link.current_state(self.deadline_seconds)
+        policy = policy if heard.tools.prunable else _NOT_ROUTED
+        agent = thread.dialogue.identity.agent
+        context = self.advisor.context(policy, agent, heard.model, upstream)
+        async with thread.deciding:
+            dialogue, stop = thread.dialogue, conversation.stops[-1]
+            state, seen = dialogue.state, dialogue.state.seen
+            if claim and not stop.progress.step and (seen is None or seen.stop != stop.key):
+                self._begin_turn(session, thread)
+            if not claim:
+                # With no tools, all that can matter is what the provider holds and waits for.
+                bare = SessionState(rebuilt=True, waiting=state.waiting, resume=state.resume)
+                dialogue = Dialogue(dialogue.identity, state if heard.tools.prunable else bare)
+            patience = _DEADLINES_FOR_A_REBUILD if seen is None and stop.calls else 1
+            step = RunningStep(self.advisor, dialogue, conversation, context)
+            edit = await step.begin(self.deadline_seconds * patience)
+        if claim and not context.disabled:
+            self._keep_open(session, thread)
+        return ModelCall(session, thread, step, edit, heard, claim)
 
-    async def prepare(self, call: ModelCall) -> None:
-        """Leaves the call with its decision, or with none while the mode is disabled."""
-        dialogue, said = call.dialogue, call.conversation
-        patience = _DEADLINES_FOR_A_ROUTED_SESSION if said.tag and not dialogue.read else 1
-        deadline = time.monotonic() + self.deadline_seconds * patience
-        state = await self.link.current_state(self.deadline_seconds)
-        async with dialogue.deciding:
-            dialogue.forced |= call.dialect.forced(call.request)
-            unread = self._unread_turns(call)
-            if unread or dialogue.record.decision is None:
-                self._begin_turn(call)
-            if state and state.mode is Mode.DISABLED:
-                dialogue.read.update(stop.key for stop in unread)
-            elif call.record.decision is None:
-                await self._open(call, unread, deadline)
-            else:
-                await self._read_turns(call, unread, deadline)
-        if call.record.decision:
-            self.turns.keep_open(call.session, dialogue)
+    def _thread(
+        self, session: ProxiedSession, caller: Caller, heard: Conversation, *, claim: bool
+    ) -> tuple[Thread, Conversation]:
+        tools, last = heard.tools.prunable, heard.stops[-1]
+        continuing = len(heard.stops) > 1 or bool(heard.stored)
+        agent = caller.agent or self._sessions.agent_of(heard)
+        thread = session.thread_of(agent, tools, continuing=continuing and not caller.agent)
+        if thread is None and not tools:
+            thread = next(reversed(session.threads.values()), None)
+        takes_over = thread is None and bool(session.threads)
+        if thread is None:
+            thread = Thread(Dialogue(session.identity._replace(agent=agent)), tools)
+            if takes_over:
+                thread.progress = next(reversed(session.threads.values())).progress
+            if claim:
+                session.threads[agent] = thread
+        # Several messages at once may be a summary of an earlier conversation, and then a new turn.
+        is_alone = sum(message.role != "system" for message in heard.messages) == 1
+        if not heard.stored:
+            heard.late, heard.opens = session.doubtful, is_alone
+            return thread, heard.at(last.progress, opens=is_alone) if takes_over else heard
+        progress = thread.progress
+        if not last.progress.step and last.progress.turn >= 0:
+            progress = progress.after_message(last.progress.message)
+        # Every request to a stored `conversation` gives the same id.
+        stored = f"{heard.stored} {thread.replies}" if heard.appends else heard.stored
+        return thread, replace(heard, stored=stored, late=session.doubtful).at(progress)
 
-    def offer(self, call: ModelCall, decision: Decision) -> tuple[Decision, Offer]:
-        """What the next request to the model holds. Tools that are owed go at its end."""
-        record = call.record
-        decision = decision.under(self.link.state)
-        decision = _handing_what_is_owed(call, decision, call.stop)
-        record.decide(decision)
-        record.offer(call.catalog.names, call.dialogue.forced)
-        record.pruned |= decision.narrowed
-        return decision, offer_for(call, decision, self.link.state)
+    def answered(self, call: ModelCall, text: str, calls: Sequence[ToolCall], *ids: str) -> None:
+        """The agent has been given these words and calls, in a reply that has these `ids`."""
+        if not call.claimed:
+            return
+        session, thread, conversation = call.session, call.thread, call.step.conversation
+        resumable = filter(None, ids) if conversation.abilities.resumes else ()
+        self._sessions.expect(session, call.heard, conversation.gist(text, calls), *resumable)
+        if conversation.abilities.resumes:
+            thread.progress = _brief(conversation.stops[-1].progress).after_reply(calls)
+            thread.replies += 1
+        if not call.step.context.disabled:
+            self._keep_open(session, thread)
+        if all(made.name.startswith(ENDING_TOOLS) for made in calls):
+            self._end_turn(thread)
+
+    def unanswered(self, call: ModelCall) -> None:
+        if call.claimed:
+            self._sessions.expect_again(call.session, call.heard)
 
     def report_fault(self, error: Exception) -> None:
         """Without the error's message, which may quote a request."""
@@ -121,125 +128,33 @@ class Steering:
         place = "".join(traceback.format_tb(error.__traceback__))
         self.notices.warn(f"The proxy failed with {type(error).__name__}:\n{place}")
 
-    @staticmethod
-    def _unread_turns(call: ModelCall) -> list[Stop]:
-        dialogue, turns = call.dialogue, call.conversation.turns
-        keys = [stop.key for stop in turns]
-        if dialogue.first_stop in keys:
-            turns = turns[keys.index(dialogue.first_stop) :]
-        elif dialogue.first_stop or not dialogue.adopted:
-            turns = turns[-1:]  # the start was cut, or another agent has had the earlier turns
-        return [stop for stop in turns if stop.key not in dialogue.read]
+    def end_quiet_turns(self, seconds: float = _QUIET_SECONDS) -> None:
+        latest = time.monotonic() - seconds
+        for thread in [each for each, (_, heard) in self._open.items() if heard <= latest]:
+            self._end_turn(thread)
 
-    def _begin_turn(self, call: ModelCall) -> None:
+    def _begin_turn(self, session: ProxiedSession, thread: Thread) -> None:
         # An agent that has passed the conversation on will not come back to end its turn.
-        for dialogue in call.session.dialogues.values():
-            if dialogue is call.dialogue or not call.session.named:
-                self.turns.end(dialogue)
-        call.record.began = datetime.now(UTC)
+        for each in [thread] if session.named else session.threads.values():
+            self._end_turn(each)
+        thread.dialogue.end_turn()  # so that the record begins now
 
-    async def _open(self, call: ModelCall, unread: list[Stop], deadline: float) -> None:
-        dialogue, record = call.dialogue, call.record
-        late = not unread or bool(dialogue.read) or call.session.doubtful
-        message = "" if late else well_formed(unread[0].text or "")
-        skip = Reason.LATE if late else None
-        if len(message.encode()) > MAX_MESSAGE_BYTES:
-            message, skip = "", Reason.FAIL_OPEN
-        ask = _question(call, message, skip)
-        decision = await self.advisor.decide(record, call.catalog, ask, deadline - time.monotonic())
-        if unread:
-            dialogue.first_stop = unread[0].key
-            dialogue.note_turn(unread[0].key, message)
-        if decision is None:
-            return
-        state = self.link.state
-        limit = call.limit(state)
-        if family_of(call.model).binds_prefix:
-            limit = None if late else limit  # a late session has had the full list already
-            decision = decision.pinned_to(limit)
-        if limit is None or call.toolbox.declared_count <= limit:
-            decision = decision.model_copy(update={"widest": None})
-        record.decide(_handing_what_is_owed(call, decision, dialogue.first_stop))
-        if state and state.history_text != "none" and len(unread) == 1:
-            record.text = message[:MOST_RECORDED_CHARACTERS]
-        await self._read_turns(call, unread[1:], deadline)
-        if dialogue.adopted and record.decision:
-            record.decide(_checked_against_the_conversation(call, record.decision))
-            if call.conversation.latest_tag and not record.decision.pruning:
-                self.link.outbox.count("proxy_session_lost")
+    def _keep_open(self, session: ProxiedSession, thread: Thread) -> None:
+        self._open.pop(thread, None)
+        self._open[thread] = session, time.monotonic()
+        if len(self._open) > _MOST_OPEN_TURNS:
+            self._end_turn(next(iter(self._open)))
 
-    async def _read_turns(self, call: ModelCall, unread: list[Stop], deadline: float) -> None:
-        record, state = call.record, self.link.state
-        for stop in unread:
-            message = well_formed(stop.text or "")
-            decision = record.decision and record.decision.under(state)
-            if decision and decision.tops_up and message:
-                record.decide(decision)
-                ask = _top_up_question(call, decision, stop, message)
-                await self.advisor.top_up(record, call.catalog, ask, deadline - time.monotonic())
-                record.decide(_handing_what_is_owed(call, record.decision or decision, stop.key))
-            if state and state.history_text == "turns":
-                record.text = message[:MOST_RECORDED_CHARACTERS]
-            call.dialogue.note_turn(stop.key, message)
+    def _end_turn(self, thread: Thread) -> None:
+        if thread in self._open:
+            session, _ = self._open.pop(thread)
+            if part := thread.dialogue.end_turn():
+                birth = session.first_reply or part.birth
+                self.link.outbox.add(part.model_copy(update={"birth": birth}))
 
 
-def _question(call: ModelCall, message: str, skip: Reason | None) -> RouteRequest:
-    beside = call.dialect.instruction(call.request), *(t.text for t in call.conversation.turns[:1])
-    return RouteRequest(
-        session=call.session.id,
-        root=call.session.root,
-        agent=call.record.agent,
-        catalog="",  # the link knows the sidecar's name for it
-        message=message,
-        # As at the session's first request, so that a replica which asks later is told the same.
-        prompt_tokens=round(
-            call.catalog.tokens + sum(len(t or "") for t in beside) / CHARS_PER_TOKEN
-        ),
-        model=call.model or None,
-        skip=skip,
-        reserved=call.reserved,
-        asks_for_cache=call.asks_for_cache,
-    )
-
-
-def _top_up_question(call: ModelCall, decision: Decision, stop: Stop, message: str) -> TopUpRequest:
-    dialogue, said = call.dialogue, call.conversation
-    if call.stored:
-        turn, previous, called = len(dialogue.read), dialogue.last_said, dialogue.called
-    else:
-        turn = said.turns.index(stop)
-        previous = well_formed(said.turns[turn - 1].text or "") if turn else dialogue.last_said
-        called = [made.name for made in said.calls[: stop.calls_before]]
-    return TopUpRequest(
-        agent=call.record.agent,
-        catalog="",
-        top_up=decision.top_up,
-        message=message,
-        previous=previous[-MOST_RECORDED_CHARACTERS:],
-        turn=max(turn, 1),
-        called=called[-MOST_CALLS_TOLD:],
-        model=call.model or None,
-        asks_for_cache=call.asks_for_cache,
-    )
-
-
-def _handing_what_is_owed(call: ModelCall, decision: Decision, stop: str) -> Decision:
-    names = owed(call, decision)
-    return decision.with_edits([*decision.edits, Edit(at=stop, tools=names)]) if names else decision
-
-
-def _checked_against_the_conversation(call: ModelCall, decision: Decision) -> Decision:
-    """Routing goes on only if the conversation looks as if it had been routed just so."""
-    if not decision.pruning:
-        return decision
-    said = call.conversation
-    lacking = decision.off_menu(call.catalog.names).difference(decision.handed)
-    called = list(dict.fromkeys(made.name for made in said.calls if made.name in lacking))
-    if tag := said.latest_tag:
-        if tag.menu == menu_check(decision.menu):
-            # The model found these through find_tools, in calls that only the first replica saw.
-            return decision.handing(called) if decision.dispatching else decision.declaring(called)
-    elif not called and not (said.calls and call.dialect.gives_ids):
-        return decision
-    unrouted: Json = {"bound": False, "menu": None, "edits": []}
-    return decision.released(Reason.LATE).model_copy(update=unrouted)
+def _brief(progress: Progress) -> Progress:
+    """Short enough to keep for thousands of sessions."""
+    most = MOST_RECORDED_CHARACTERS
+    texts = {name: getattr(progress, name)[:most] for name in ("opening", "previous", "message")}
+    return replace(progress, **texts)

@@ -13,18 +13,18 @@ from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 
 from smart_router import optimize
+from smart_router.client.advisor import RunningStep
 from smart_router.client.notices import Notices
 from smart_router.client.outbox import Outbox
+from smart_router.engine.dialogue import Dialogue, TurnRecord
+from smart_router.engine.edit import Edit
+from smart_router.engine.plan import declaration_limit
 from smart_router.optimize import OptimizeConfig, Optimized, OptimizeError, ToolPolicy
 from smart_router.optimize.selection import reason_to_withhold, reason_unfit
-from smart_router.protocol import RETRIEVE_ORIGINAL, Mode, Reason, State, short_hash
-from smart_router.providers.profiles import family_of
+from smart_router.protocol import RETRIEVE_ORIGINAL, Mode, Reason, short_hash
 from smart_router.results.envelope import Compressed, Sent, text_of
 from smart_router.results.retrieval import RetrieveOriginal
 from smart_router.results.session_pool import PooledSession, PoolFullError, RunScope, SessionPool
-from smart_router.session.decision import Decision
-from smart_router.session.declared import declaration_limit, withheld
-from smart_router.session.record import TurnRecord
 
 # Work goes on past the model call's deadline, so that a slow start still ends in a warm Headroom.
 # One that has not answered this much later is stuck.
@@ -64,19 +64,21 @@ class ResultCompression:
                 self._policies[name] = policy
 
     async def apply(
-        self, turn: TurnRecord, context: InvocationContext, request: LlmRequest, state: State | None
+        self, step: RunningStep, edit: Edit, context: InvocationContext, request: LlmRequest
     ) -> None:
-        if turn.decision is None or state is None or state.mode is Mode.DISABLED:
+        dialogue, policy = step.dialogue, step.context.policy
+        if policy is None or policy.mode is Mode.DISABLED:
             return
-        scope = RunScope(context.app_name, context.user_id, turn.root or context.session.id)
-        if turn.decision.reason is Reason.SHADOW:
-            self._measure(turn, scope, request)
-        elif turn.decision.treated(state) and self._suits(turn, turn.decision, request, state):
-            await self._compress(turn, scope, request)
+        session = dialogue.identity.root or context.session.id
+        scope = RunScope(context.app_name, context.user_id, session)
+        if dialogue.state.reason is Reason.SHADOW:
+            self._measure(dialogue.turn, scope, request)
+        elif dialogue.state.treated(policy) and self._suits(step, edit):
+            await self._compress(dialogue.turn, scope, request)
 
-    async def settle(self, turns: Collection[TurnRecord]) -> None:
+    async def settle(self, dialogues: Collection[Dialogue]) -> None:
         """Waits for what shadow is still measuring, so that the turns' history has it."""
-        shadowed = [t for t in turns if t.decision and t.decision.reason is Reason.SHADOW]
+        shadowed = [each.turn for each in dialogues if each.state.reason is Reason.SHADOW]
         jobs = [job for job, turn in self._jobs.copy().items() if any(turn is t for t in shadowed)]
         if jobs:
             await asyncio.wait(jobs, timeout=self._seconds)
@@ -84,26 +86,23 @@ class ResultCompression:
     async def close(self) -> None:
         await self._headrooms.close(_CLOSING_SECONDS)
 
-    def _suits(
-        self, turn: TurnRecord, decision: Decision, request: LlmRequest, state: State
-    ) -> bool:
+    def _suits(self, step: RunningStep, edit: Edit) -> bool:
         """Whether the request has a use for the retrieval tool, and room for it."""
-        usable = turn.offered
-        if decision.pruning and not decision.dispatching:
-            usable = usable - withheld(decision, usable, state)
+        conversation, tools = step.conversation, step.conversation.tools
+        usable = tools.prunable if edit.dispatcher else tools.prunable - edit.withheld
         if self._policies.keys().isdisjoint(usable):
             return False
-        limit = declaration_limit(state, request.model)
-        full = decision.widest or (limit and len(request.tools_dict) >= limit)
-        if RETRIEVE_ORIGINAL in request.tools_dict:
+        limit = declaration_limit(step.context.policy, conversation)
+        if tools.has(RETRIEVE_ORIGINAL):
             obstacle = f"it has a tool of its own named {RETRIEVE_ORIGINAL}"
-        elif decision.pinned or family_of(request.model).binds_prefix:
+        elif conversation.abilities.binds_prefix:
             obstacle = "its model would refuse the conversation once compression stopped"
-        elif full and not decision.pruning:
+        elif limit and tools.count >= limit and not step.dialogue.state.pruning:
             obstacle = "it is sent as many declarations as the model takes"
         else:
             return True
-        self._notices.warn(f"Nothing is compressed for the agent {turn.agent!r}: {obstacle}.")
+        agent = step.dialogue.identity.agent
+        self._notices.warn(f"Nothing is compressed for the agent {agent!r}: {obstacle}.")
         return False
 
     def _measure(self, turn: TurnRecord, scope: RunScope, request: LlmRequest) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from smart_router.dialects.shapes import objects
+from smart_router.dialects.base import objects
 from smart_router.errors import InputError
 from smart_router.limits import MAX_REQUEST_BYTES
 from smart_router.protocol import Tool

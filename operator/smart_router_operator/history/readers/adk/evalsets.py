@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from smart_router.dialects.shapes import text_of
+from smart_router.dialects.base import text_of
 from smart_router.protocol import Session, short_hash
 from smart_router.session.key import owner_of
 from smart_router_operator.history.readers.adk.sessions import events_of

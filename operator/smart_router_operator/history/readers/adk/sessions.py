@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from smart_router.dialects.shapes import ToolCall, text_of
+from smart_router.dialects.base import text_of
+from smart_router.engine.conversation import ToolCall
 from smart_router.errors import InputError
 from smart_router.protocol import STAMP_KEY, Session
 from smart_router.session.key import owner_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from smart_router.dialects.shapes import objects, text_of
+from smart_router.dialects.base import objects, text_of
 from smart_router.errors import InputError
 from smart_router.protocol import Usage
 from smart_router_operator.history.readers import fields

@@ -7,7 +7,8 @@ the API's own way to load them. A log made on the agent's side shows only the ta
 import re
 from dataclasses import dataclass, field
 
-from smart_router.dialects.shapes import ToolCall, objects
+from smart_router.dialects.base import objects
+from smart_router.engine.conversation import ToolCall
 from smart_router.protocol import CALL_TOOL, FIND_TOOLS
 from smart_router_operator.history.readers.calls.bodies import LoggedRequest, LoggedResponse
 from smart_router_operator.history.readers.calls.messages import LoggedMessage

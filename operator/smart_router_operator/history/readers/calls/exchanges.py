@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from smart_router.dialects.shapes import ToolCall, objects
+from smart_router.dialects.base import objects
+from smart_router.engine.conversation import ToolCall
 from smart_router_operator.history.readers.calls.bodies import LoggedRequest
 from smart_router_operator.history.readers.calls.messages import (
     LoggedMessage,

@@ -13,7 +13,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from smart_router.dialects.shapes import ToolCall
+from smart_router.engine.conversation import ToolCall
 from smart_router.protocol import Call, Instruction, Usage
 from smart_router.session.instruction import read_instruction
 from smart_router.session.usage import answering_model

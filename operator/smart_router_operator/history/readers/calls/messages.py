@@ -10,7 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from smart_router.dialects.shapes import Message, ToolCall, objects
+from smart_router.dialects.base import objects
+from smart_router.engine.conversation import Message, ToolCall
 from smart_router.errors import InputError
 from smart_router.protocol import CHARS_PER_TOKEN
 from smart_router_operator.history.readers.calls.model_apis import message_in

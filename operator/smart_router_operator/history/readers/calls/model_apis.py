@@ -2,20 +2,13 @@
 
 from typing import Any, Literal
 
-from smart_router.dialects.base import Dialect
-from smart_router.dialects.detect import (
-    CHAT,
-    GEMINI,
-    MESSAGES,
-    RESPONSES,
-    dialect_of_reply,
-    dialect_of_request,
-)
-from smart_router.dialects.shapes import Message, objects
+from smart_router.dialects import DIALECTS
+from smart_router.dialects.base import objects
 from smart_router.dialects.sse import EventCutter, parse_event
+from smart_router.engine.conversation import Message
+from smart_router.engine.own_tools import hand_over_text, read_dispatch
+from smart_router.engine.tags import untag
 from smart_router.protocol import Usage
-from smart_router.proxy.call_ids import untag
-from smart_router.session.own_tools import hand_over_text, read_dispatch
 
 __all__ = ["read_dispatch"]
 
@@ -30,13 +23,7 @@ OWN_DESCRIPTIONS = (
     "More tools exist than are declared here",
 )
 
-_DIALECTS: dict[Api, Dialect] = {
-    "chat": CHAT,
-    "responses": RESPONSES,
-    "messages": MESSAGES,
-    "gemini": GEMINI,
-}
-_APIS: dict[Dialect | None, Api] = {dialect: api for api, dialect in _DIALECTS.items()}
+_CLAUDE_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 
 
 def is_tagged(call_id: str) -> bool:
@@ -45,24 +32,44 @@ def is_tagged(call_id: str) -> bool:
 
 
 def api_of_request(request: Json) -> Api | None:
-    return _APIS.get(dialect_of_request(request))
+    """By shape alone. Plain text messages read the same in Chat Completions and in Messages."""
+    if "contents" in request:
+        return "gemini"
+    if "messages" not in request:
+        return "responses" if "input" in request else None
+    entries = objects(request["messages"])
+    if any(entry.get("tool_calls") for entry in entries):
+        return "chat"
+    blocks = (block for entry in entries for block in objects(entry.get("content")))
+    claude = (
+        "system" in request
+        or any("input_schema" in tool for tool in objects(request.get("tools")))
+        or any(block.get("type") in _CLAUDE_BLOCKS for block in blocks)
+    )
+    return "messages" if claude else "chat"
 
 
 def api_of_reply(body: Json) -> Api | None:
-    return _APIS.get(dialect_of_reply(body))
+    if "choices" in body:
+        return "chat"
+    if body.keys() & {"candidates", "usageMetadata"}:
+        return "gemini"
+    if isinstance(body.get("output"), list):
+        return "responses"
+    return "messages" if isinstance(body.get("content"), list) else None
 
 
 def message_in(api: Api, entry: Json) -> Message:
-    return _DIALECTS[api].message(entry)
+    return DIALECTS[api].message(entry)
 
 
 def entries_said(api: Api, body: Json) -> list[Json]:
     """A reply as the entries that a client would add to the conversation."""
-    return _DIALECTS[api].said(body)
+    return DIALECTS[api].said(body)
 
 
 def usage_by(api: Api, body: Json) -> Usage | None:
-    return _DIALECTS[api].usage(body)
+    return DIALECTS[api].usage(body)
 
 
 def events_in(stream: str) -> list[Json]:
@@ -71,7 +78,7 @@ def events_in(stream: str) -> list[Json]:
 
 def assembled(api: Api, events: list[Any]) -> Json:
     """The body that a plain call would have returned."""
-    assembly = _DIALECTS[api].assembly()
+    assembly = DIALECTS[api].stream()
     for event in objects(events):
         assembly.add(event)
     return assembly.body()

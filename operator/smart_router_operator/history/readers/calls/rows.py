@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from smart_router.dialects.shapes import objects
+from smart_router.dialects.base import objects
 from smart_router.errors import InputError
 from smart_router.session.key import owner_of
 from smart_router_operator.history.readers.calls.bodies import (

@@ -24,7 +24,7 @@ def is_openapi(value: Any) -> bool:
 def openapi_tools(document: Json) -> list[Tool]:
     from google.adk.tools.openapi_tool import OpenAPIToolset  # ADK is slow to import
 
-    from smart_router.adk.declarations import catalog_tools, request_for
+    from smart_router.dialects.adk import catalog_tools, request_for
 
     if "openapi" not in document:
         raise InputError(

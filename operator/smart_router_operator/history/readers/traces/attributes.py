@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal
 
-from smart_router.dialects.base import MALFORMED
-from smart_router.dialects.shapes import objects
+from smart_router.dialects.base import MALFORMED, objects
 from smart_router.protocol import Usage
 from smart_router_operator.history.readers.calls.bodies import (
     LoggedRequest,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from smart_router.dialects.shapes import objects
+from smart_router.dialects.base import objects
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,

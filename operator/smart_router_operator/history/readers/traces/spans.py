@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from smart_router.dialects.shapes import objects
+from smart_router.dialects.base import objects
 from smart_router_operator.history.readers.fields import (
     Json,
     as_objects,

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
 from smart_router.dialects.base import MALFORMED
-from smart_router.dialects.shapes import ToolCall
+from smart_router.engine.conversation import ToolCall
 from smart_router.errors import InputError
 from smart_router.session.key import owner_of
 from smart_router_operator.history.readers.calls.bodies import (

@@ -1,0 +1,92 @@
+"""What to try when the provider refuses a request that we have edited.
+
+Each try has less of ours in it, and the last is the agent's own request. If that is refused too,
+the fault was the agent's, and the session goes on as it was.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Self
+
+from smart_router.engine.conversation import Cause, Conversation, Refusal
+from smart_router.engine.edit import Edit
+from smart_router.engine.habits import ServerHabits
+from smart_router.engine.own_tools import likeliest
+from smart_router.engine.state import SessionState
+
+_MOST_LOST_CALLS = 16
+_MOST_WANTED = 16
+_ABOUT_A_CALL = (Cause.MALFORMED_CALL, Cause.UNDECLARED_CALL)
+
+
+class Blame(Enum):
+    """What a refusal was due to, if the agent's own request then goes through."""
+
+    MISS = auto()  # the model wanted a tool that we had left out
+    SERVER = auto()  # it does not take our edit
+    MODEL = auto()  # it wrote a call badly, which it may have done with every tool too
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What this step's request does without, or adds, after its refusals so far."""
+
+    uncounted: bool = False
+    drop_thinking: bool = False
+    as_text: bool = False  # tools are not loaded by the API's own means
+    unanswered: tuple[str, ...] = ()  # ids of our calls that only another replica knew of
+    results_as_text: bool = False
+    whole: bool = False  # the agent's own request, as nearly as the model takes it
+    blame: Blame | None = None
+    was_native: bool = False
+    wanted: tuple[str, ...] = ()  # the tools that were likeliest missed
+
+    def after(
+        self, refusal: Refusal, edit: Edit, conversation: Conversation, state: SessionState
+    ) -> Self | None:
+        """The next thing to try, if there is any."""
+        cause = refusal.cause
+        may_be_lost = conversation.stored and len(self.unanswered) < _MOST_LOST_CALLS
+        is_new = refusal.call_id not in ("", *self.unanswered)
+        if cause is Cause.UNANSWERED_CALL and may_be_lost and is_new:
+            return replace(self, unanswered=(*self.unanswered, refusal.call_id))
+        if cause is Cause.UNKNOWN_CALL and may_be_lost and not self.results_as_text:
+            return replace(self, results_as_text=True)
+        if edit.count_tokens and (cause is Cause.TOKEN_COUNTS or not edit.changes_prompt):
+            return replace(self, uncounted=True)
+        may_have_moved = conversation.has_thinking and (state.edited or conversation.late)
+        if cause is Cause.THINKING and may_have_moved and not self.drop_thinking:
+            return replace(self, drop_thinking=True)
+        if cause is Cause.LOADING and edit.native:
+            return replace(self, as_text=True, drop_thinking=self._drops(conversation))
+        if self.whole or not edit.changes_prompt:
+            return None
+        named = conversation.tools.functions.keys() & set(re.findall(r"[\w-]+", refusal.text))
+        missed = cause is Cause.UNDECLARED_CALL or not named.isdisjoint(edit.withheld)
+        if cause in _ABOUT_A_CALL and (not edit.withheld or (named and not missed)):
+            return None
+        clue = f"{refusal.text} {conversation.stops[-1].progress.message}"
+        return replace(
+            self.giving_up(edit, conversation),
+            blame=Blame.MISS if missed else Blame.MODEL if cause in _ABOUT_A_CALL else Blame.SERVER,
+            wanted=tuple(likeliest(edit.withheld, clue)[:_MOST_WANTED]) if missed else (),
+        )
+
+    def giving_up(self, edit: Edit, conversation: Conversation) -> Self:
+        drop = self._drops(conversation)
+        return replace(self, whole=True, was_native=edit.native, drop_thinking=drop)
+
+    def _drops(self, conversation: Conversation) -> bool:
+        return self.drop_thinking or conversation.bound
+
+    def teach(self, server: ServerHabits, now: float) -> None:
+        """Once the provider has taken the request, so that other sessions are not refused too."""
+        if self.uncounted:
+            server.counts_streams = False
+        if self.as_text and not self.whole:
+            server.cannot_load(now)
+        # A model that keeps asking may be behind a gateway that drops loaded tools in silence.
+        kept_asking = self.whole and self.blame is None and self.was_native
+        if self.blame is Blame.SERVER or kept_asking:
+            server.refused(now, native=self.was_native)
