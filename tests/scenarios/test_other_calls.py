@@ -1,0 +1,164 @@
+"""Calls that are not plain functions, and streams as other servers send them."""
+
+import json
+
+import pytest
+
+from tests.proxy.servers import wants
+from tests.proxy.wire import Reply
+from tests.scenarios.rows import on
+from tests.scenarios.rules import nothing_of_ours_is_seen
+from tests.scenarios.world import ORDER, calls, searches
+
+SCRIPT = {"name": "run_script", "input": "ls"}
+
+
+def added(row, piece):
+    """Puts something of the API's own before a reply's calls."""
+
+    def edit(whole):
+        if row.api == "chat":
+            whole["choices"][0]["message"]["tool_calls"].insert(0, piece)
+        elif row.api == "responses":
+            whole["output"].insert(1, piece)
+        elif row.api == "messages":
+            whole["content"][-1:-1] = piece
+        else:
+            whole["candidates"][0]["content"]["parts"].insert(0, piece)
+
+    return edit
+
+
+@on(api=("chat", "responses"))
+def test_a_free_form_call_beside_a_search_reaches_the_agent_once(world, model, row):
+    if row.api == "chat":
+        tool = {"type": "custom", "custom": {"name": "run_script"}}
+        call = {"id": "call_free", "type": "custom", "custom": SCRIPT}
+    else:
+        tool = {"type": "custom", "name": "run_script"}
+        call = {"type": "custom_tool_call", "id": "ctc_1", "call_id": "call_free", **SCRIPT}
+    model.will(searches("track_parcel", edit=added(row, call)), wants("track_parcel"))
+    agent = world.agent(other_tools=[tool])
+    agent.say("when will it come")
+
+    assert agent.ran == [("run_script", "ls"), ("track_parcel", ORDER)]
+
+
+@on(api="responses", stored=False, variants=True)
+@pytest.mark.parametrize("name", ["call_tool", "find_tools", "refund_order"])
+def test_a_namespaced_call_is_the_agents_own_whatever_its_name(world, model, name):
+    world.waive(nothing_of_ours_is_seen)
+    inner = {"type": "function", "name": name, "parameters": {"type": "object"}}
+    space = {"type": "namespace", "name": "partner", "description": "Theirs.", "tools": [inner]}
+    arguments = {"name": "cancel_order", "arguments": ORDER}
+    model.will(calls(name, arguments, edit=lambda w: w["output"][-1].update(namespace="partner")))
+    agent = world.agent(other_tools=[space])
+    agent.say("where is my order")
+
+    assert agent.ran == [(f"partner.{name}", arguments)]
+    (made,) = [item for item in model.heard[-1].body["input"] if "arguments" in item]
+    assert (made["namespace"], made["name"]) == ("partner", name)
+    assert not world.history()[0].missed
+
+
+PROVIDERS_OWN = {
+    "responses": (
+        {"type": "web_search"},
+        {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+        | {"action": {"type": "search", "query": "strike"}},
+    ),
+    "messages": (
+        {"type": "web_search_20250305", "name": "web_search"},
+        [
+            {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search"}
+            | {"input": {"query": "strike"}},
+            {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []},
+        ],
+    ),
+    "gemini": (
+        {"code_execution": {}},
+        {"executableCode": {"language": "PYTHON", "code": "strike"}},
+    ),
+}
+
+
+@on(api=tuple(PROVIDERS_OWN))
+def test_a_call_that_the_provider_ran_beside_a_search_reaches_the_agent_once(world, model, row):
+    tool, call = PROVIDERS_OWN[row.api]
+    model.will(searches("track_parcel", edit=added(row, call)), wants("track_parcel"))
+    agent = world.agent(other_tools=[tool])
+    agent.say("when will it come")
+    agent.say("thanks")
+
+    assert agent.ran == [("track_parcel", ORDER)]
+    assert repr(agent.history).count("strike") == 1
+    assert world.prompts[-1].text.count("strike") == 1
+
+
+def _names_come_late(events):
+    for event in events:
+        choices = event["choices"] if isinstance(event, dict) else []
+        delta = choices[0]["delta"] if choices else {}
+        for call in delta.get("tool_calls", []):
+            if name := call["function"].pop("name", None):
+                yield json.loads(json.dumps(event))
+                delta["tool_calls"] = [{"index": call["index"], "function": {"name": name}}]
+        yield event
+
+
+def _only_whole_items_have_names(events):
+    for event in events:
+        if event["type"] == "response.output_item.added" and "name" in event["item"]:
+            event["item"]["name"] = ""
+        yield event
+
+
+@on(api=("chat", "responses"), native=False, stream=True)
+def test_a_name_that_comes_late_in_a_stream_is_still_read(world, model, row):
+    model.restream = _names_come_late if row.api == "chat" else _only_whole_items_have_names
+    model.will(wants("track_parcel"), wants("track_parcel", "find_order"))
+    agent = world.agent()
+
+    assert agent.say("when will it come") == "Done."
+    assert agent.ran == [("track_parcel", ORDER), ("find_order", ORDER)]
+
+
+@on(proxied=True)
+def test_a_field_that_we_do_not_know_survives_a_hidden_step(world, model, row):
+    def edit(whole):
+        holder = {
+            "chat": lambda: whole["choices"][0]["message"],
+            "responses": lambda: whole["output"][-1],
+            "messages": lambda: whole["content"][-1],
+            "gemini": lambda: whole["candidates"][0]["content"]["parts"][-1],
+        }
+        holder[row.api]()["reasoning_details"] = [{"index": 0, "data": "c2VhbGVk"}]
+
+    model.will(searches("track_parcel", edit=edit))
+    agent = world.agent()
+    agent.say("when will it come")
+    agent.say("thanks")
+
+    assert ["c2VhbGVk" in prompt.text for prompt in world.prompts] == [False, True, True]
+
+
+@on(api=("chat", "responses", "messages"), stream=False)
+@pytest.mark.parametrize("length", [29, 36, 40, 60])
+def test_a_calls_id_stays_within_the_providers_limits(world, model, row, length):
+    issued = ("toolu_" if row.api == "messages" else "call_").ljust(length, "x")
+
+    def edit(whole):
+        if row.api == "chat":
+            whole["choices"][0]["message"]["tool_calls"][0]["id"] = issued
+        elif row.api == "responses":
+            whole["output"][-1]["call_id"] = issued
+        else:
+            whole["content"][-1]["id"] = issued
+
+    model.will(lambda prompt: Reply(calls=wants("refund_order")(prompt).calls, edit=edit))
+    agent = world.agent()
+    agent.say("a refund please")
+
+    (shown,) = agent.call_ids
+    assert len(shown) <= (40 if length <= 40 else 64)
+    assert world.prompts[-1].text.count(f'"{issued}"') == 2

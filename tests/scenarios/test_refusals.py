@@ -1,0 +1,231 @@
+"""What a provider refuses, and other errors."""
+
+import pytest
+
+from tests.proxy.agents import API_ERRORS, MENU
+from tests.proxy.servers import Fails, wants
+from tests.proxy.wire import Reply
+from tests.scenarios import rules
+from tests.scenarios.rows import on
+from tests.scenarios.world import EVERY_TOOL, ORDER, declared, says, searches
+
+GEMINIS = ("gemini", "adk")
+
+
+@pytest.fixture
+def refusing(world):
+    world.waive(rules.no_refusal, rules.append_only)
+
+
+def when_edited(refusal):
+    return lambda body: "find_tools" in str(body.get("tools")) and refusal
+
+
+@on()
+@pytest.mark.usefixtures("refusing")
+@pytest.mark.parametrize(
+    ("refusal", "missed"),
+    [
+        (Fails(400, "Invalid schema."), False),
+        (Fails(422, "Tool call validation failed: reset_password is not in the request."), True),
+        (Fails(400, "Invalid schema for function 'find_tools'.", in_stream=True), False),
+    ],
+    ids=["for no tool's sake", "for a pruned tool", "inside a stream"],
+)
+def test_a_refused_edit_is_taken_back_for_good(world, model, row, refusal, missed):
+    model.refuses = when_edited(refusal)
+    agent = world.agent()
+    assert agent.say("I am locked out") == "Done."
+    refused = len(model.refusals)
+    assert agent.say("thanks") == "Done."
+
+    assert 1 <= refused == len(model.refusals) <= 1 + row.native
+    assert [set(prompt.declared) for prompt in world.prompts] == [EVERY_TOOL] * 2
+    first, second = world.history()
+    assert (first.missed, first.failed, first.reason) == (missed, False, "refused")
+    assert (second.missed, second.pruned) == (False, False)
+
+
+@on()
+@pytest.mark.usefixtures("refusing")
+def test_the_agents_own_mistake_reaches_it_and_the_session_stays_routed(world, model, row):
+    model.refuses = lambda _: Fails(400, "The tool's result is too long.", in_stream=True)
+    agent = world.agent(session="s")
+    with pytest.raises(API_ERRORS, match="too long"):
+        agent.say("where is my order")
+    assert 2 <= len(model.heard) <= 2 + row.native
+    model.refuses = lambda _: None
+
+    assert (agent.resume() if row.proxied else agent.say("well?")) == "Done."
+    assert declared(world.prompts[0]) == set(MENU)
+    assert not any(part.missed for part in world.history())
+
+
+@on(stream=False)
+@pytest.mark.usefixtures("refusing")
+def test_a_controls_refusal_is_not_tried_again(world, model, router):
+    router.arm, model.refuses = "holdout", lambda _: "Invalid schema for function 'find_order'."
+    with pytest.raises(API_ERRORS, match="Invalid schema"):
+        world.agent().say("where is my order")
+    assert len(model.heard) == 1
+
+
+@on(api=GEMINIS)
+@pytest.mark.usefixtures("refusing")
+@pytest.mark.parametrize(
+    ("ending", "missed"),
+    [
+        (Reply(finish="UNEXPECTED_TOOL_CALL"), True),
+        (Reply(finish="MALFORMED_FUNCTION_CALL", why="print(default_api.reset_password())"), True),
+        (Reply(finish="MALFORMED_FUNCTION_CALL"), False),
+    ],
+    ids=["unexpected", "malformed, of a pruned tool", "malformed, of no tool"],
+)
+def test_a_call_that_gemini_refuses_is_asked_for_again_with_every_tool(
+    world, model, ending, missed
+):
+    model.will(ending, wants("reset_password"))
+    agent = world.agent()
+
+    assert (agent.say("I am locked out"), agent.ran) == ("Done.", [("reset_password", ORDER)])
+    assert set(world.prompts[1].declared) == EVERY_TOOL
+    (part,) = world.history()
+    assert (part.missed, part.failed, part.reason) == (missed, False, "refused")
+
+
+@on(api=GEMINIS)
+def test_a_malformed_call_to_a_declared_tool_is_the_agents_own(world, model):
+    world.waive(rules.every_reply_is_whole)
+    model.will(Reply(finish="MALFORMED_FUNCTION_CALL", why="print(default_api.find_order())"))
+    agent = world.agent()
+    agent.say("where is my order")
+
+    assert (agent.ending, len(world.prompts)) == ("MALFORMED_FUNCTION_CALL", 1)
+    assert not world.history()[0].missed
+
+
+@on(api=GEMINIS)
+@pytest.mark.usefixtures("refusing")
+def test_a_call_that_gemini_refuses_with_every_tool_too_is_no_miss(world, model):
+    model.will(*[Reply(finish="UNEXPECTED_TOOL_CALL")] * 2)
+    agent = world.agent(session="s")
+    agent.say("I am locked out")
+    assert (agent.ending, len(world.prompts)) == ("UNEXPECTED_TOOL_CALL", 2)
+    agent.say("well?")
+
+    assert declared(world.prompts[-1]) == set(MENU)
+    assert not any(part.missed for part in world.history())
+
+
+@on(stream=False)
+@pytest.mark.usefixtures("refusing")
+def test_a_server_that_always_refuses_our_edit_is_soon_left_alone(world, model, row):
+    model.refuses = when_edited("Invalid schema.")
+    for number in range(8):
+        assert world.agent().say(f"question {number}") == "Done."
+    assert 3 <= len(model.refusals) <= (6 if row.native else 3)
+
+    model.refuses = lambda _: None
+    world.agent(model=f"{row.model}-other").say("another model")
+    assert declared(world.prompts[-1]) == set(MENU)
+
+
+@on(stream=False, native=False)
+@pytest.mark.usefixtures("refusing")
+@pytest.mark.parametrize(
+    "refusals",
+    [["No tool is called reset_password."] * 3, ["Invalid.", "Invalid.", None, "Invalid."]],
+    ids=["for a tool's sake", "not in a row"],
+)
+def test_other_refusals_do_not_stop_routing(world, model, refusals):
+    for number, refusal in enumerate([*refusals, None]):
+        model.refuses = when_edited(refusal)
+        world.agent().say(f"question {number}")
+    assert declared(world.prompts[-1]) == set(MENU)
+
+
+@on(native=True)
+@pytest.mark.usefixtures("refusing")
+def test_a_gateway_that_cannot_load_tools_gets_them_as_text(world, model):
+    unknown = ("additional_tools", "defer_loading")
+    model.refuses = lambda body: next((f"Unknown: {w}" for w in unknown if w in str(body)), None)
+    for number in range(5):
+        model.will(wants("refund_order"))
+        agent = world.agent()
+        agent.say(f"a refund for order {number}")
+        assert agent.ran == [("refund_order", ORDER)]
+
+    assert len(model.refusals) <= 3
+    assert set(world.prompts[-1].declared) == {*MENU, "call_tool", "find_tools"}
+
+
+@on(api="chat", stream=True)
+@pytest.mark.usefixtures("refusing")
+def test_a_server_that_cannot_count_a_stream_is_asked_only_once(world, model):
+    world.waive(rules.every_token_is_told)
+    model.refuses = lambda body: "stream_options" in body and "unknown field stream_options"
+    for text in ("where is my order", "good day"):
+        assert world.agent(asks_for_counts=False).say(text) == "Done."
+
+    assert len(model.refusals) == 1
+    assert [(part.pruned, part.turns[0].uncounted) for part in world.history()] == [(True, 1)] * 2
+
+
+@on()
+def test_any_other_error_reaches_the_agent_at_once_and_is_recorded(world, model):
+    model.will(500)
+    with pytest.raises(API_ERRORS, match="Try again later"):
+        world.agent().say("where is my order")
+
+    assert len(model.heard) == 1
+    assert [(part.failed, part.missed) for part in world.history()] == [(True, False)]
+
+
+@on(proxied=True, stream=False)
+def test_a_clients_retry_is_the_same_session_and_no_failure(world, model):
+    model.will(429)
+    agent = world.agent()
+    with pytest.raises(API_ERRORS):
+        agent.say("where is my order")
+    agent.resume()
+    world.agent().say("where is my order")
+
+    (part,), _ = world.sessions()
+    assert (part.failed, len(part.turns[0].usage), part.turns[0].uncounted) == (False, 1, 0)
+
+
+@on(binds=False)  # thinking would have reached the agent already
+def test_a_rate_limit_after_a_hidden_step_is_the_clients_to_wait_for(world, model, row):
+    model.will(searches("track_parcel"), Fails(429, headers={"Retry-After": "2"}))
+    agent = world.agent()
+    with pytest.raises(API_ERRORS) as raised:
+        agent.say("when will it come")
+    response = raised.value.response
+    assert (response.status_code, response.headers["Retry-After"], len(model.heard)) == (
+        429,
+        "2",
+        2,
+    )
+
+    if row.proxied:
+        model.will(wants("track_parcel"), wants("track_parcel"))
+        agent.resume()
+        assert agent.ran == [("track_parcel", ORDER)]
+        assert model.heard[2].body == model.heard[0].body  # the failed step left nothing behind
+
+
+@on(proxied=True, stream=True)
+def test_once_words_are_streamed_the_proxy_waits_as_long_as_it_is_told(world, model):
+    model.will(searches("track_parcel", text="Let me look."))
+    model.will(Fails(429, headers={"Retry-After": "1"}), says("Tomorrow."))
+
+    assert world.agent().say("when will it come") == "Let me look.Tomorrow."
+    _, limited, answered = model.heard
+    assert answered.time - limited.time >= 1
+
+
+@on(stream=True)
+def test_an_error_after_a_stream_has_begun_reaches_the_client(world, model):
+    model.will(searches("track_parcel", text="Let me look."), 403)
+    with pytest.raises(API_ERRORS, match="Try again later"):
+        world.agent().say("when will it come")
