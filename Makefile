@@ -3,7 +3,7 @@ IMAGE ?= smart-router:0.1.0
 SIDECAR_IMAGE ?= smart-router-sidecar:0.1.0
 BIN := .venv/bin
 
-.PHONY: help demo test test-fast test-cluster test-cluster-slow test-real-model test-alerts prepare-cluster check format generate image
+.PHONY: help demo test test-fast test-cluster test-cluster-slow test-real-model test-alerts prepare-cluster browser check format generate image
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-19s%s\n", $$1, $$2}' Makefile
@@ -12,10 +12,10 @@ demo: .venv/.product ## Run the whole loop on this machine, with a simulated mod
 	$(BIN)/smart-router demo
 
 test: ## Run every check and test
-	$(MAKE) --jobs=2 prepare-cluster check test-alerts .venv-headroom/.ready .venv-clients/.ready
+	$(MAKE) --jobs=2 prepare-cluster browser check test-alerts .venv-headroom/.ready .venv-clients/.ready
 	$(MAKE) test-fast test-cluster
 
-test-fast: .venv/.dev .venv-headroom/.ready .venv-clients/.ready ## Run the tests that need no cluster
+test-fast: browser .venv/.dev .venv-headroom/.ready .venv-clients/.ready ## Run the tests that need no cluster
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-cluster: .venv/.dev ## Run the tests on a real Kubernetes
@@ -32,6 +32,12 @@ test-alerts: .venv/.dev ## Run the chart's alerts and the dashboard's queries in
 
 prepare-cluster:
 	tests/cluster/run.sh --prepare
+
+# The report is tested in a real browser.
+browser:
+	@command -v chromium || command -v google-chrome \
+		|| { apt-get update -qq; apt-get install -qq -o DPkg::Lock::Timeout=600 --no-install-recommends chromium; } >/dev/null \
+		|| { echo "The tests need chromium or google-chrome on the PATH." >&2; exit 1; }
 
 check: .venv/.dev ## Run the formatter, the linter, strict mypy and the import contracts
 	$(BIN)/ruff format --check .
