@@ -19,7 +19,7 @@ from smart_router.providers.profiles import Profile, profile_for
 from smart_router.routing.router import MIN_TOOLS
 from smart_router_operator.replay.meter import ASKING_TOKENS
 from smart_router_operator.replay.peers import FOUND_BY_A_SEARCH, KEPT_LOADED
-from smart_router_operator.replay.player import own_tool_tokens
+from smart_router_operator.replay.recorded import own_tool_tokens
 
 # Judgement, not measurement: under either, a sidecar in every pod is not worth its upkeep.
 _LEAST_TOKENS_REMOVED = 1000

@@ -14,7 +14,7 @@ from smart_router.routing.arrays import Floats
 from smart_router.routing.outcome import Conditions, MenuChoice
 from smart_router.server.deciding.policy import Policy
 from smart_router.storage.rollout import Rollout
-from smart_router_operator.replay.script import Script, Toolset
+from smart_router_operator.replay.script import Catalog, Script
 
 _EMBEDDING_BLOCK = 256
 
@@ -24,7 +24,7 @@ class RouterAdviser:
         self.engine = copy.copy(engine)
         self.engine.embedder = _Remembering(engine.embedder)
         self._policy, self._explain, self._caution = Policy(rollout), explain, 1.0
-        self._indexes: dict[Toolset, Index] = {}
+        self._indexes: dict[Catalog, Index] = {}
 
     def under(self, rollout: Rollout, caution: float = 1) -> Self:
         """It shares the indexes, and the messages that have been embedded."""

@@ -11,8 +11,9 @@ from smart_router.session.key import root_key
 from smart_router.session.work import is_whole
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.api.verdicts import LostCache, SavingByCause
-from smart_router_operator.replay import peers, player
+from smart_router_operator.replay import peers
 from smart_router_operator.replay.meter import Bill, Meter, Part
+from smart_router_operator.replay.recorded import as_recorded
 from smart_router_operator.replay.score import Score
 from smart_router_operator.replay.script import Basis, Script, scripts_of
 
@@ -113,7 +114,7 @@ def score_recorded(
     scripts = scripts_of(sized[:: -(-len(sized) // MOST_PLAYED)], catalogs, rollout.pricing)
     share = rollout.split.routed_share or 1
     meter = Meter(scripts, share, sessions_per_day=sessions_per_day, traffic=sessions)
-    return Score(player.as_recorded(scripts, rollout), meter, asking)
+    return Score([as_recorded(each, rollout) for each in scripts], meter, asking)
 
 
 def billable(sessions: Sequence[Session], catalogs: Mapping[str, Sequence[Tool]]) -> list[Session]:

@@ -21,6 +21,7 @@ from smart_router.routing.outcome import MenuChoice
 from smart_router_operator.replay.script import Script, sessions_per_lifetime
 
 ASKING_TOKENS = 20  # what the model writes to search for a tool
+WRAPPING_TOKENS = 8  # what it writes around a call that goes through `call_tool`
 _SECONDS_PER_DAY = 86_400
 
 
@@ -60,7 +61,8 @@ class Play:
     keeps_cache: bool = False
     compressed: float = 0  # tokens taken out of the tools' results
     warm: float | None = None  # the router's forecast that its first call finds the menu cached
-    unread: Collection[int] = ()  # the turns with neither text nor a record of their top-up
+    # The turns with neither text nor a record of their top-up.
+    unread: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)

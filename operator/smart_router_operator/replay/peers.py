@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from smart_router_operator.replay.meter import Meter, Play, Sent
-from smart_router_operator.replay.script import Script, Toolset
+from smart_router_operator.replay.script import Catalog, Script
 
 KEPT_LOADED = (0, 5, 10, 20)  # how many of its commonest tools a team might always declare
 FOUND_BY_A_SEARCH = 5
@@ -27,7 +27,7 @@ def with_lists(scripts: Sequence[Script], lists: Iterable[Collection[str] | None
     """Each session keeps its list, and has no way to get more. None is the full list."""
 
     @cache
-    def declaring(tools: Toolset, names: frozenset[str]) -> Sent:
+    def declaring(tools: Catalog, names: frozenset[str]) -> Sent:
         is_all = names.issuperset(tools.tokens)
         return Sent(None if is_all else names, sum(tools.tokens.get(name, 0) for name in names))
 

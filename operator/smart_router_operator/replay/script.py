@@ -41,7 +41,7 @@ _NEVER_PRUNED = CONTROL_NAMES | {FIND_TOOLS, RETRIEVE_ORIGINAL}
 _ENOUGH_TO_SHOW_TRAFFIC = 20  # sessions
 
 
-class Toolset:
+class Catalog:
     """One agent's catalogue. It is empty where only the history is at hand."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
@@ -68,7 +68,7 @@ class Beat(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Script:
     session: Session
-    tools: Toolset
+    tools: Catalog
     profile: Profile
     instruction: float  # tokens
     beats: list[Beat]  # at least one
@@ -96,7 +96,7 @@ def scripts_of(
     model: str | None = None,
 ) -> list[Script]:
     """Each session is priced for `model`, or else for the one that answered it."""
-    toolsets = {agent: Toolset(catalogs.get(agent, ())) for agent in {s.agent for s in sessions}}
+    toolsets = {agent: Catalog(catalogs.get(agent, ())) for agent in {s.agent for s in sessions}}
     models = list(map(_model_of, sessions))
     usual = usual_model(sessions)
     profiles = {own: profile_for(model or own or usual, pricing) for own in set(models)}
@@ -175,7 +175,7 @@ def _basis(session: Session) -> Basis:
     return "usage" if known else "assumed"
 
 
-def _instruction(session: Session, tools: Toolset) -> float:
+def _instruction(session: Session, tools: Catalog) -> float:
     if session.instruction:
         return session.instruction.tokens
     if not session.turns or not _has_counts(first := session.turns[0]):
@@ -189,7 +189,7 @@ def _instruction(session: Session, tools: Toolset) -> float:
     return max(first.usage[0].prompt - declared - opening, 0)
 
 
-def _beats(session: Session, tools: Toolset) -> Iterator[Beat]:
+def _beats(session: Session, tools: Catalog) -> Iterator[Beat]:
     conversation = results = 0.0
     before: Usage | None = None
     for number, turn in enumerate(session.turns or [Turn()]):
