@@ -7,6 +7,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from huggingface_hub.constants import HF_HUB_CACHE
+
 from tests.support.sidecar import PATIENCE_SECONDS
 
 HERE = Path(__file__).parent
@@ -53,6 +55,7 @@ def environment(providers, home):
     return providers.env | {
         "PATH": os.environ["PATH"],
         "HOME": str(home),
+        "HF_HUB_CACHE": HF_HUB_CACHE,  # where the embedding model is
         **dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"], KEY),
         "NODE_OPTIONS": f"--no-warnings --import={(HERE / 'use_http_proxy.js').as_uri()}",
         "OPENBLAS_NUM_THREADS": "1",

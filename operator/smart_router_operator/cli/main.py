@@ -7,9 +7,10 @@ inside that function, which keeps `--help` quick and lets a bare install name a 
 import os
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from smart_router.errors import InputError, SmartRouterError
 from smart_router_operator.cli.history_flag import spread_history
@@ -17,47 +18,52 @@ from smart_router_operator.printing import make_logs_printable, print_text
 
 _HELP = """Cut what agents spend on tool declarations.
 
-Google ADK agents use a plugin. LangGraph, the OpenAI Agents SDK, Pydantic AI and other clients of
-the OpenAI, Anthropic or Gemini APIs use a proxy.
+Start with `try`. It runs your agent unchanged, in any language, and writes a report.
 
 \b
 Examples:
+  smart-router try openai -- python agent.py
   smart-router demo
   smart-router qualify --app my_agent.agent:root_agent
-  smart-router readiness --catalog traces.json --history traces.json
-  smart-router train --catalog tools.json --history history.jsonl --out router/
 """
 
-# In the order that a newcomer meets them, each with the extra that it needs.
-EXTRAS = {
-    "demo": "all",
-    "qualify": "operator",
-    "readiness": "operator",
-    "init": "operator",
-    "doctor": "operator",
-    "train": "operator",
-    "evaluate": "operator",
-    "explain": "sidecar",
-    "compare": "compare",
-    "watchdog": "operator",
-    "status": "operator",
-    "disable": "operator",
-    "push": "operator",
-    "pull": "operator",
-    "check-arguments": "operator",
-    "sidecar": "sidecar",
-    "operator": "operator",
-    "store": "operator",
-    "job": "operator",
+# By what a person is doing, and in the order that a newcomer meets them.
+_GROUPS = {
+    "See what you would save": ("try", "demo", "qualify"),
+    "Train a router and test it": (
+        *("readiness", "train", "evaluate", "explain", "compare", "check-arguments"),
+    ),
+    "Start an app in a cluster": ("init", "push", "doctor"),
+    "Look after a running app": ("status", "watchdog", "pull", "disable"),
+    "Run a server": ("sidecar", "operator", "store"),
 }
-_PRIVATE_COMMANDS = {"job"}
+_PRIVATE_COMMANDS = ("job",)
+_OTHER_EXTRAS = {"demo": "all", "explain": "sidecar", "compare": "compare", "sidecar": "sidecar"}
+# Each command, with the extra that it needs.
+EXTRAS = {
+    name: _OTHER_EXTRAS.get(name, "operator")
+    for names in (*_GROUPS.values(), _PRIVATE_COMMANDS)
+    for name in names
+}
 _SETTINGS = {"help_option_names": ["-h", "--help"]}
 _EXTRA_BY_MODULE = {"google.api_core": "gcp", "google.cloud": "gcp", "mcp": "optimize"}
+
+
+class _GroupedHelp(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in _GROUPS.items():
+            summaries = (self.commands[name].get_short_help_str(sys.maxsize) for name in names)
+            with formatter.section(title):
+                formatter.write_dl(
+                    list(zip((n.ljust(width) for n in names), summaries, strict=True))
+                )
 
 
 def build_app(only: str | None = None) -> typer.Typer:
     """Every command; or just the one about to run, whose help is then twice as quick."""
     app = typer.Typer(
+        cls=_GroupedHelp,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -68,7 +74,8 @@ def build_app(only: str | None = None) -> typer.Typer:
     for name in [only] if only else EXTRAS:
         module = import_module(f"{__package__}.{name.replace('-', '_')}")
         hidden = name in _PRIVATE_COMMANDS
-        app.command(name, hidden=hidden, context_settings=_SETTINGS)(module.command)
+        parser = getattr(module, "Command", None)
+        app.command(name, cls=parser, hidden=hidden, context_settings=_SETTINGS)(module.command)
     return app
 
 
@@ -92,7 +99,8 @@ def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     name = argv[0] if argv else ""
     # Our matrices are small, and idle BLAS threads spin on cores that the agent needs.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if name != "try":  # whose command would inherit it
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     make_logs_printable()
     try:
         if name in EXTRAS:

@@ -20,7 +20,7 @@ A bare install has only the plugin. Each command needs an extra, which you insta
 `pip install '.[operator]'`. The `operator` extra includes `sidecar`, and `gcp` adds BigQuery and
 Cloud Storage.
 
-Every command takes `--help`, and `--json` to print its result as JSON. `--catalog` and `--history`
+Every command takes `--help`, and all but `try` take `--json`. `--catalog` and `--history`
 read [several formats](files.md). The exit code is 0 for success, 2 for a bad flag or file, and 1
 for any other failure. Set `SMART_ROUTER_DEBUG=1` to see an error's traceback.
 """

@@ -84,8 +84,10 @@ class Link:
                 self._polling = in_background(self._poll())
 
     async def current_state(self, seconds: float) -> State | None:
-        """Waits only if polling has just begun."""
+        """Waits only if the sidecar has never answered, as when both have just started."""
         self.start()
+        if self._first_poll.done() and not (self.state or self._hung or self._mismatched):
+            self._first_poll = in_background(self._refresh())
         if not self._first_poll.done() and not self._hung:
             await _settled(self._first_poll, seconds)
         return self.state

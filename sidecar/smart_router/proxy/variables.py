@@ -16,6 +16,9 @@ from smart_router.proxy.upstreams import is_own_host
 Read = Callable[[str], str]  # a variable's value before any of our changes, or "" if it has none
 
 LOOPBACK = "127.0.0.1"
+SIDECAR_URL_VARIABLE = "SMART_ROUTER_SIDECAR_URL"  # which the plugin reads
+HTTP_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
+EXEMPTIONS = ("NO_PROXY", "no_proxy")
 CA_VARIABLES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
     *("CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),

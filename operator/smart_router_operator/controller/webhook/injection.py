@@ -6,6 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from smart_router.protocol import DEFAULT_PORT, SECRET_VARIABLE
+from smart_router.proxy.variables import SIDECAR_URL_VARIABLE
 from smart_router.storage.rollout import ROLLOUT_KEY, STATUS_PORT
 from smart_router.storage.store import SIDECAR_AUDIENCE
 from smart_router_operator.api import names
@@ -18,7 +19,6 @@ from smart_router_operator.controller.webhook.sizing import NoRoomError, sidecar
 from smart_router_operator.kube.requests import Json
 
 _ROLLOUT_VOLUME, _ROLLOUT_FOLDER = "smart-router-rollout", "/etc/smart-router"
-_URL_VARIABLE = "SMART_ROUTER_SIDECAR_URL"
 _IMAGE_USER = 65532
 _PORT = r"[0-9]{4,5}"
 _PORTS = range(1024, 65536)
@@ -167,8 +167,8 @@ def _env_patch(spec: Json, ports: _Ports, proxying: Proxying) -> list[Json]:
     for index, container in enumerate(spec.get("containers") or ()):
         env = ContainerEnv(container)
         proxying.redirect(container, env)
-        if ports.plugin != DEFAULT_PORT and not env.entry(_URL_VARIABLE):
-            env.set(_URL_VARIABLE, f"http://127.0.0.1:{ports.plugin}")
+        if ports.plugin != DEFAULT_PORT and not env.entry(SIDECAR_URL_VARIABLE):
+            env.set(SIDECAR_URL_VARIABLE, f"http://127.0.0.1:{ports.plugin}")
         if env.entries != (container.get("env") or []):
             path = f"/spec/containers/{index}/env"
             patch.append({"op": "add", "path": path, "value": env.entries})

@@ -18,6 +18,8 @@ from pathlib import PurePosixPath
 from smart_router.proxy.upstreams import BUILT_IN, is_own_host
 from smart_router.proxy.variables import (
     CA_VARIABLES,
+    EXEMPTIONS,
+    HTTP_PROXIES,
     LOOPBACK,
     PROVIDERS,
     CannotProxyError,
@@ -28,8 +30,6 @@ from smart_router_operator.api.names import proxy_line
 from smart_router_operator.controller.webhook.pod_spec import ContainerEnv
 from smart_router_operator.kube.requests import Json
 
-_HTTP_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
-_EXEMPTIONS = ("NO_PROXY", "no_proxy")
 _SYSTEM_BUNDLE = PurePosixPath("/etc/ssl/certs/ca-certificates.crt")
 # The agent's own paths could hide files of our image.
 _CA_FOLDER = PurePosixPath("/var/run/smart-router-ca")
@@ -170,7 +170,7 @@ def has_proxy(sidecar: Json) -> bool:
 
 def _egress_of(container: Json) -> _Egress:
     env, egress = ContainerEnv(container), _Egress()
-    for name in (*_HTTP_PROXIES, *_EXEMPTIONS):
+    for name in (*HTTP_PROXIES, *EXEMPTIONS):
         entry = env.entry(name)
         if entry and not entry.get("valueFrom"):
             env.literal(name)  # a reference to another variable would mean nothing in the sidecar
@@ -210,10 +210,10 @@ def _read_only(mount: Json, path: str) -> Json:
 
 def _exempt_loopback(env: ContainerEnv) -> None:
     """Clients differ in which spelling they read first, so each must keep the agent's list."""
-    if not any(env.entry(name) or env.possible_sources(name) for name in _HTTP_PROXIES):
+    if not any(env.entry(name) or env.possible_sources(name) for name in HTTP_PROXIES):
         return
-    spelled = [name for name in _EXEMPTIONS if env.entry(name)]
-    hidden = [name for name in _EXEMPTIONS if env.possible_sources(name)]
+    spelled = [name for name in EXEMPTIONS if env.entry(name)]
+    hidden = [name for name in EXEMPTIONS if env.possible_sources(name)]
     for name in spelled:
         entry = env.entry(name) or {}
         if entry.get("valueFrom"):  # the kubelet expands this to the earlier entry's value
@@ -222,5 +222,5 @@ def _exempt_loopback(env: ContainerEnv) -> None:
             env.set(name, f"{entry.get('value', '')},{LOOPBACK}".lstrip(","))
     # A reference to a variable that is not set stays as it is, and matches no host.
     inherited = [f"$({name})" for name in spelled + hidden]
-    for name in hidden if spelled else _EXEMPTIONS:
+    for name in hidden if spelled else EXEMPTIONS:
         env.set(name, ",".join([*inherited, LOOPBACK]))

@@ -27,6 +27,9 @@ Location = str | Path
 # One slash or two, since a `Path` folds them.
 _GCS = re.compile(r"gs://?(?P<bucket>[^/]*)/?(?P<name>.*)")
 _BIGQUERY = re.compile(r"bq://?(?P<table>[^?]*)\??(?P<options>.*)")
+_RECORDED = re.compile(r"/history/\d{4}-\d\d-\d\d/")
+# What a sidecar, or `try`, keeps beside the history that it records.
+_NOT_RECORDED = re.compile(r"/(catalogs|budget)/\d{4}-\d\d-\d\d/|^/(tools|report)\.(json|html)$")
 _DATA_FILE = re.compile(r"\.(json|jsonl|ndjson|gz)$", re.IGNORECASE)
 _EXPECTED = ".json, .jsonl, .ndjson or .gz files"
 _DATABASE = re.compile(r"(postgres(ql)?|mysql|mariadb|sqlite)(\+\w+)?:/")
@@ -149,6 +152,8 @@ def _local_files(path: Path, label: str, notes: Notes) -> list[tuple[str, Path]]
     for folder, _, files in os.walk(path, onerror=_refuse_folder):
         below = Path(folder).relative_to(path)
         names += ((below / file).as_posix() for file in files)
+    if any(_RECORDED.search(f"/{name}") for name in names):
+        names = [name for name in names if not _NOT_RECORDED.search(f"/{name}")]
     others = [name for name in sorted(names) if _may_be_data(name) and not _is_data(name)]
     names = list(filter(_is_data, names))
     if names and others:

@@ -1,0 +1,72 @@
+"""Why a run recorded nothing, as far as its command, its source and its settings show."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from os.path import isfile
+from pathlib import Path
+
+from smart_router.proxy.variables import PROVIDERS
+
+_SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh")
+_MOST_READ = 256 * 1024
+_WALLS = ("docker", "podman", "kubectl", "ssh", "sudo", "tox", "turbo")
+_OVERRIDE = re.compile(r"override\s*[=:]\s*[Tt]rue|\b(source|\.) \S*\.env\b")
+_SIGNS_OF_A_PROVIDER = {
+    "openai": re.compile(r"openai|gpt-", re.I),
+    "anthropic": re.compile(r"anthropic|claude", re.I),
+    "gemini": re.compile(r"gemini|genai", re.I),
+}
+_BY_SOURCE = {
+    r"@ai-sdk/google": (
+        "Vercel's Google provider reads no variable for its address. Give "
+        "createGoogleGenerativeAI the baseURL process.env.GEMINI_API_BASE."
+    ),
+    r"(base_url|api_base|baseURL|baseUrl|azure_endpoint)\s*[=:]\s*f?[\"'`]http": (
+        "The code gives its client a base URL, which wins over ours. Move it into the "
+        "variable that is named above."
+    ),
+    r"(?i)bedrock": "Calls to Amazon Bedrock cannot go through the proxy.",
+    r"(^|/)claude(\s|$)": (
+        "Claude Code takes ANTHROPIC_BASE_URL from its settings.json first, and ignores it when "
+        "it uses Bedrock or Vertex AI."
+    ),
+}
+_OTHERWISE = (
+    "Either it called no model, or its client takes a base URL from its code or its own "
+    "settings, and not from the variable that is named above."
+)
+
+
+def source_of(command: Sequence[str]) -> str:
+    """The command, and the start of each program file that it names."""
+    texts = [" ".join(command)]
+    for word in command:
+        if word.endswith(_SOURCES) and isfile(word):  # noqa: PTH113 - a long word makes Path raise
+            with Path(word).open(errors="replace") as file:
+                texts.append(file.read(_MOST_READ))
+    return "\n".join(texts)
+
+
+def why_no_call(source: str, named: Collection[str], override_risk: str | None, status: int) -> str:
+    program = Path(source.split()[0]).name
+    if program in _WALLS:
+        return f"{program} does not pass our variables on. Run `try` inside it, next to the agent."
+    if override_risk and _OVERRIDE.search(source):
+        return override_risk
+    used = [name for name in PROVIDERS if _SIGNS_OF_A_PROVIDER[name].search(source)]
+    if used and set(used).isdisjoint(named):
+        return f"It seems to call {used[0]}, so name that before --, or write {used[0]}=URL."
+    if cause := next((it for sign, it in _BY_SOURCE.items() if re.search(sign, source)), None):
+        return cause
+    if status:
+        return f"The command ended with status {status}, perhaps before it called a model."
+    return override_risk or _OTHERWISE
+
+
+def why_nothing_recorded(events: Mapping[str, int]) -> str:
+    if events.get("upstream_failed"):
+        return "The proxy could not reach the address that is named above."
+    return (
+        "None of them had tools to route. A request that uses the provider's own tool search, "
+        "as Claude Code's do, is passed on as it is."
+    )

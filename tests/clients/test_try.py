@@ -1,0 +1,164 @@
+"""`smart-router try`, as a person runs it."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from smart_router_operator.history.readers import read_catalog, read_history
+from smart_router_operator.trial.sidecar import fetch_embedder
+from tests.clients.running import HERE, environment
+from tests.proxy.wire import Reply
+from tests.support import cli
+from tests.support.sidecar import PATIENCE_SECONDS, eventually
+
+TRY = (sys.executable, "-P", "-m", "smart_router_operator", "try")
+AGENT = (sys.executable, str(HERE / "agents/on_plain_http.py"))
+GATEWAY = "https://gateway.example/v1"
+CALL = Reply(calls=[("find_order", {"id": "7"})])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _embedding_model():
+    fetch_embedder(print)  # the processes below cannot reach its host
+
+
+@pytest.fixture
+def options(providers, tmp_path):
+    """For a process in an empty folder, whose calls to the providers' hosts stay on loopback."""
+    providers.heard.clear()
+    providers.script.clear()
+    return {"cwd": tmp_path, "env": environment(providers, tmp_path), "text": True}
+
+
+def tried(options, *words, given=""):
+    argv = [*TRY, *words]
+    return subprocess.run(
+        argv, input=given, capture_output=True, timeout=PATIENCE_SECONDS, **options
+    )
+
+
+def sessions(folder):
+    return read_history([folder / "smart-router-try"])
+
+
+def test_an_agent_in_python_and_then_one_in_node_add_to_one_folder(options, providers, tmp_path):
+    providers.script[:] = [CALL]
+    python = (sys.executable, HERE / "agents/on_pydantic_ai.py", "openai:gpt-5.4")
+    first = tried(options, "openai", "--", *python)
+    assert (first.returncode, json.loads(first.stdout)["text"]) == (0, "Done."), first.stderr
+    assert first.stderr.startswith("Calls for openai go to https://api.openai.com/v1 ")
+    (session,) = sessions(tmp_path)
+    assert (session.reason, session.opening) == ("shadow", "Where is order 7?")
+    assert session.needed == {"find_order"}
+
+    providers.script[:] = [CALL]
+    node = ("node", HERE / "agents/on_vercel.js", "claude-sonnet-4-6")
+    second = tried(options, "openai", "anthropic", "--", *node)
+    assert (second.returncode, json.loads(second.stdout)["text"]) == (0, "Done."), second.stderr
+    assert [each.needed for each in sessions(tmp_path)] == [{"find_order"}] * 2
+    out = tmp_path / "smart-router-try"
+    assert [tool.name for tool in read_catalog(out / "tools.json")] == ["find_order"]
+
+
+def test_an_address_in_dotenv_stays_the_upstream_and_the_streams_are_the_commands(
+    options, providers, tmp_path
+):
+    (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={GATEWAY}\n")
+    done = tried(options, "openai", "--active", "--", *AGENT, "--help", given="from stdin")
+    assert (done.returncode, done.stdout) == (0, "Done. from stdin\n"), done.stderr
+    assert f"go to {GATEWAY} (from OPENAI_BASE_URL in .env)" in done.stderr
+    assert [each.headers["Host"] for each in providers.heard] == ["gateway.example"]
+    assert [each.arm for each in sessions(tmp_path)] == ["routed"]
+
+
+def test_a_loader_that_overrides_is_named_as_the_cause(options, tmp_path):
+    (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={GATEWAY}\n")
+    done = tried(options, "openai", "--", *AGENT, "override")
+    assert done.returncode == 0
+    assert done.stderr.splitlines()[-1].startswith("No call came through the proxy. If your agent")
+
+
+def test_calls_with_nothing_to_route_are_told_from_no_calls(options):
+    done = tried(options, "openai", "--", *AGENT, "toolless")
+    assert "Calls through the proxy: 1. None of them had tools" in done.stderr
+
+
+def test_ctrl_c_on_a_terminal_arrives_once_and_the_open_turn_is_kept(options, providers, tmp_path):
+    providers.script[:] = [CALL, CALL]
+    keyboard, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*TRY, "openai", "--", *AGENT, "wait"],
+        stdin=terminal,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: os.close(os.open(os.ttyname(0), os.O_RDWR)),  # which adopts it
+        **options,
+    ) as process:
+        assert process.stdout.readline() == "waiting, on a terminal: True\n"
+        os.write(keyboard, b"\x03")
+        assert (process.stdout.read(), process.wait()) == ("interrupts: 1\n", 3)
+    os.close(keyboard)
+    os.close(terminal)
+    assert {name for each in sessions(tmp_path) for name in each.needed} == {"find_order"}
+
+
+def test_a_signal_for_us_alone_is_passed_on(options, tmp_path):
+    argv = [*TRY, "openai", "--", *AGENT, "wait"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, **options) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.wait(PATIENCE_SECONDS) == 128 + signal.SIGTERM
+    assert len(sessions(tmp_path)) == 1
+
+
+def test_the_sidecar_ends_and_keeps_the_history_when_we_are_killed(options, tmp_path):
+    def processes():
+        for file in Path("/proc").glob("*/cmdline"):
+            with suppress(OSError):
+                if f"--store={tmp_path}" in file.read_text(errors="replace"):
+                    yield file
+
+    argv = [*TRY, "openai", "--", *AGENT, "wait"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, start_new_session=True, **options) as ours:
+        ours.stdout.readline()
+        assert any(processes())
+        os.killpg(ours.pid, signal.SIGKILL)
+    eventually(lambda: not any(processes()), "the sidecar to end")
+    assert len(sessions(tmp_path)) == 1
+
+
+def test_a_setting_that_the_sidecar_refuses_keeps_the_command_from_running(options):
+    done = tried(options, "openai", "--top-up", "most", "--", "echo", "ran")
+    assert (done.returncode != 0, done.stdout) == (True, "")
+    assert done.stderr.startswith("error: --top-up")
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "said"),
+    [
+        ("openai python agent.py", 2, "put your command after --"),
+        ("openai --", 2, "put your command after --"),
+        ("-- true", 2, "name the API"),
+        ("opnai -- true", 2, "must be openai, anthropic, gemini or NAME=URL"),
+        ("openai=localhost:8000 -- true", 2, "http:// or https://"),
+        ("openai=https://me:secret@gateway.example -- true", 2, "not a plain"),
+        ("openai --out . -- true", 2, "tools.json is not from an earlier `try`"),
+        ("openai --out tools.json -- true", 2, "is a file"),
+        ("openai -- no-such-program", 127, "no-such-program is not a command"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(words, code, said, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tools.json").write_text("mine")
+    result = cli.run("try", *words.split())
+    assert (result.code, said in result.err, "secret" in result.err) == (code, True, False)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("tools.json", "mine")
+    ]

@@ -1,0 +1,114 @@
+"""Where `try` sends a command's calls, and what it says when none came."""
+
+import pytest
+
+from smart_router.errors import InputError
+from smart_router.proxy.upstreams import BUILT_IN
+from smart_router_operator.trial.settings import settings_of
+from smart_router_operator.trial.silence import why_no_call
+from smart_router_operator.trial.wiring import addresses_of, wire
+
+GATEWAY = "https://gateway.example/v1"
+LINE = f"OPENAI_BASE_URL={GATEWAY}\n"
+
+
+@pytest.fixture
+def wired(tmp_path, monkeypatch):
+    (tmp_path / "project/src").mkdir(parents=True)
+    (tmp_path / "project/src/agent.py").touch()
+    monkeypatch.chdir(tmp_path / "project")
+
+    def wired(files, apis="openai", command="python src/agent.py", **env):
+        for name, text in files.items():
+            data = text if isinstance(text, bytes) else text.encode()
+            (tmp_path / "project" / name).write_bytes(data)
+        return wire(addresses_of(apis.split()), settings_of(command.split(), env), 7880)
+
+    return wired
+
+
+def test_the_command_gets_the_variables_that_the_webhook_sets(wired, webhook):
+    in_a_pod, sidecar = webhook()
+    port = sidecar["SMART_ROUTER_PROXY_PORT"]
+    ours = wired({}, " ".join(BUILT_IN)).variables
+    assert {name: value.replace("7880", port) for name, value in ours.items()} == in_a_pod
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + LINE,
+        f'# ours\r\n\r\nexport OPENAI_BASE_URL = "{GATEWAY}/"  # the gateway\r\n',
+        "HOST=gateway.example\nOPENAI_BASE_URL=https://${HOST}/v1",
+    ],
+)
+def test_a_dotenv_file_is_read_as_people_write_it(text, wired):
+    assert wired({".env": text}).upstreams == {"openai": GATEWAY}
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        ("src/.env", "python src/agent.py"),
+        ("../.env", "python src/agent.py"),
+        (".env.local", "bun agent.ts"),
+        ("prod.env", "node --env-file=prod.env agent.js"),
+        ("prod.env", "uv run --env-file prod.env agent " + "x" * 5000),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_an_address_is_found_wherever_a_loader_would_find_it(file, command, wired):
+    assert wired({file: LINE}, command=command).upstreams == {"openai": GATEWAY}
+
+
+def test_the_environment_wins_over_a_file_as_it_does_in_a_loader(wired):
+    own = "http://localhost:8000/v1"
+    assert wired({".env": LINE}, OPENAI_BASE_URL=own).upstreams == {"openai": own}
+
+
+def test_a_virtualenv_called_dotenv_is_no_file(wired, tmp_path):
+    (tmp_path / "project/.env").mkdir()
+    assert wired({}).upstreams == {"openai": BUILT_IN["openai"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({".env": LINE, "src/.env": "OPENAI_BASE_URL=http://other"}, "different values"),
+        ({".env": LINE.encode("utf-16")}, "not UTF-8"),
+    ],
+)
+def test_no_address_is_guessed(files, said, wired):
+    with pytest.raises(InputError, match=said):
+        wired(files)
+
+
+def test_the_proxy_goes_out_as_the_command_would_and_the_command_reaches_loopback(wired):
+    wiring = wired({".env": "HTTPS_PROXY=http://proxy:3128"}, NO_PROXY="intranet")
+    assert wiring.egress == {"HTTPS_PROXY": "http://proxy:3128", "NO_PROXY": "intranet"}
+    assert wiring.variables["NO_PROXY"] == wiring.variables["no_proxy"] == "intranet,127.0.0.1"
+
+
+@pytest.mark.parametrize(
+    ("env", "variables"),
+    [({}, ["MY_LLM_BASE_URL", "MY_LLM_API_BASE"]), ({"LLM_URL": GATEWAY}, ["LLM_URL"])],
+)
+def test_a_server_with_another_name_is_reached_through_its_own_variables(env, variables, wired):
+    wiring = wired({}, f"my-llm={GATEWAY}", **env)
+    assert wiring.variables == dict.fromkeys(variables, "http://127.0.0.1:7880/my-llm")
+
+
+@pytest.mark.parametrize(
+    ("source", "named", "status", "said"),
+    [
+        ("docker run agent", "openai", 0, "docker does not pass our variables on"),
+        ("python a.py\nimport anthropic", "openai", 0, "seems to call anthropic"),
+        ("python a.py\nOpenAI(base_url='https://a')", "openai", 0, "gives its client a base URL"),
+        ("node a.js\nimport '@ai-sdk/google'", "gemini", 0, "process.env.GEMINI_API_BASE"),
+        ("claude -p hello", "anthropic", 0, "settings.json"),
+        ("pytest", "openai", 5, "ended with status 5"),
+        ("pytest", "openai", 0, "Either it called no model"),
+    ],
+)
+def test_the_likely_cause_of_no_call_is_given(source, named, status, said):
+    assert said in why_no_call(source, [named], None, status)
