@@ -22,12 +22,11 @@ from smart_router.client.link import Link
 from smart_router.client.notices import Notices
 from smart_router.protocol import Tool, TopUpRequest
 from tests.bench import sidecars
-from tests.proxy.command import running_proxy
+from tests.proxy.command import child, running_proxy
 
 LEAST_ROUTED, MOST_STEP_MS = 0.95, 1
-USUAL_DEADLINE_SECONDS = 2
 INSTRUCTION = {"role": "system", "content": "Help the user, and be brief. " * 300}
-STEPS = 1000
+STEPS = 300
 
 
 class Model:
@@ -83,12 +82,16 @@ class Callers:
             return (await reply.json())["choices"][0]["message"]
 
 
-async def burst(callers, model, tools, size):
+async def burst(callers, model, tools, size, pids):
+    before = {name: sidecars.cpu_seconds_of(pid) for name, pid in pids.items()}
     started = time.perf_counter()
     names = await asyncio.gather(*(callers.converse() for _ in range(size)))
     seconds = time.perf_counter() - started
+    used = {name: sidecars.cpu_seconds_of(pid) - before[name] for name, pid in pids.items()}
     routed, rewritten = map(sum, zip(*(model.outcome(name, tools) for name in names), strict=True))
     print(f"{size:>5} at once: {routed:>4} routed, {rewritten} rewritten, in {seconds:.1f} s")
+    each = (f"{name} {seconds / size * 1000:.0f}" for name, seconds in used.items())
+    print(f"      processor milliseconds for each conversation: {', '.join(each)}")
     return routed / size, rewritten
 
 
@@ -113,7 +116,7 @@ async def measure(args, artifact):
     listener = await loop.create_server(server, "127.0.0.1", 0, backlog=4096)
     upstream = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
     flags = (*sidecars.ACTIVE, "--artifact", artifact, "--top-up", "lean")
-    with running_proxy(upstream, *flags, deadline_seconds=USUAL_DEADLINE_SECONDS) as sidecar:
+    with running_proxy(upstream, *flags, deadline_seconds=args.deadline) as sidecar:
         step = await step_ms(sidecar, tools, openings[0])
         print(f"a top-up inside a turn takes {step:.2f} ms; target under {MOST_STEP_MS}")
         connector = aiohttp.TCPConnector(limit=0)
@@ -121,19 +124,25 @@ async def measure(args, artifact):
             callers = Callers(http, sidecar.base_url, tools, openings)
             for _ in range(5):  # lets the sidecar index the proxy's catalogue
                 await callers.converse()
+            pids = {"sidecar": child(sidecar, proxy=False), "proxy": child(sidecar, proxy=True)}
+            pids["callers and model"] = os.getpid()
             # The last, small one shows whether the flood before it has left a jam.
             sizes = (args.size, args.flood, 10)
-            results = [await burst(callers, model, tools, size) for size in filter(None, sizes)]
+            results = [
+                await burst(callers, model, tools, size, pids) for size in filter(None, sizes)
+            ]
         print(f"decisions given up by the sidecar: {sidecar.metric('fail_open_total'):.0f}")
     sidecars.print_load()
-    print(f"target: {LEAST_ROUTED:.0%} of the first burst routed, and none rewritten")
-    return results[0][0] >= LEAST_ROUTED and not any(rewritten for _, rewritten in results)
+    print(f"target: {LEAST_ROUTED:.0%} of the first and the last burst routed, and none rewritten")
+    routed, rewritten = zip(*results, strict=True)
+    return min(routed[0], routed[-1]) >= LEAST_ROUTED and not any(rewritten)
 
 
 def main():
     parser = sidecars.parser(__doc__)
     parser.add_argument("--size", type=int, default=200)
     parser.add_argument("--flood", type=int, default=1000, help="a second burst; 0 skips it")
+    parser.add_argument("--deadline", type=float, default=2, help="the proxy's, in seconds")
     args = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with sidecars.trained(args.corpus, args.artifact) as artifact:

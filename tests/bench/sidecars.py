@@ -75,7 +75,11 @@ def megabytes(sidecar, field="VmRSS"):
 
 
 def cpu_seconds(sidecar):
-    fields = Path(f"/proc/{sidecar.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return cpu_seconds_of(sidecar.process.pid)
+
+
+def cpu_seconds_of(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 

@@ -21,3 +21,11 @@ async def test_work_that_nobody_waits_for_any_more_is_not_done():
     with pytest.raises(OverloadedError):
         await DecisionQueue().run(lambda: done.append(1), Caller(lambda: False))
     assert not done
+
+
+async def test_work_is_dropped_if_its_caller_leaves_while_it_waits():
+    workers, done = DecisionQueue(), []
+    leaving = Caller(lambda: len(done) < 10)
+    burst = [workers.run(lambda: done.append(1), leaving) for _ in range(200)]
+    outcomes = await asyncio.gather(*burst, return_exceptions=True)
+    assert 10 <= len(done) == outcomes.count(None) < 15

@@ -3,6 +3,7 @@
 import calendar
 import re
 from collections.abc import Collection
+from itertools import islice
 
 from smart_router.protocol import CHARS_PER_TOKEN, Instruction, short_hash
 
@@ -19,9 +20,9 @@ _MARKED_AS_A_NAME = re.compile(r"(?i:\b(?:call|use|run|invoke)\s+(?:the\s+)?|`)(
 
 def steady_words(instruction: str) -> str:
     """The opening of an instruction, less whatever looks like a date, a time or an id."""
-    words = _WORD.findall(instruction[: _WORDS_READ * 32])
+    words = (found[0] for found in _WORD.finditer(instruction[: _WORDS_READ * 32]))
     steady = (w for w in words if w.lower() not in _OF_A_DATE and not _ZONE_OR_DIGIT.search(w))
-    return " ".join(list(steady)[:_WORDS_READ])
+    return " ".join(islice(steady, _WORDS_READ))
 
 
 def read_instruction(text: str, tools: Collection[str] | None) -> Instruction:

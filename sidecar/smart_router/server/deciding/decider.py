@@ -95,10 +95,8 @@ class Decider:
         self, request: TopUpRequest, engine: Engine, index: Index, caller: Caller
     ) -> TopUpReply:
         conditions = self._rollouts.policy.turn_conditions(request, request.top_up)
-        work, remote = partial(engine.top_up, index, request, conditions), engine.embedder.remote
-        # Inside a turn the message has been embedded already, so there is nothing to queue for.
-        is_quick = request.step and not remote
-        tools = work() if is_quick else await self._workers.run(work, caller, remote=remote)
+        work = partial(engine.top_up, index, request, conditions)
+        tools = await self._workers.run(work, caller, remote=engine.embedder.remote)
         spent = [] if request.step else self._embedding_cost(request.message)
         return TopUpReply(tools=tools, overhead=spent)
 

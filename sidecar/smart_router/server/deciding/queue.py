@@ -1,4 +1,8 @@
-"""Where decisions wait their turn, for as long as their callers do."""
+"""Where decisions wait their turn, for as long as their callers do.
+
+All questions share one line. In a burst the sessions' first questions are therefore answered before
+any later one, and those are the ones that decide whether a session is routed.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -11,6 +15,7 @@ from smart_router.errors import SmartRouterError
 T = TypeVar("T")
 
 MOST_WAITING = 1024
+_COMPUTING_THREADS = 2  # the embedder frees the GIL, and the rest of a decision does not
 _NETWORK_THREADS = 32
 
 
@@ -27,15 +32,12 @@ class Caller:
 
 class DecisionQueue:
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
+        self._computing = ThreadPoolExecutor(_COMPUTING_THREADS, "decide")
         self._networking = ThreadPoolExecutor(_NETWORK_THREADS, "embed")
         self._waiting = 0
 
     async def run(self, work: Callable[[], T], caller: Caller, *, remote: bool = False) -> T:
-        """`remote` work waits for a network, in a thread.
-
-        Other work takes milliseconds and runs on the event loop, which spares it two hand-overs.
-        """
+        """`remote` work waits for a network. Other work runs on the event loop if it is alone."""
         if self._waiting >= MOST_WAITING:
             raise OverloadedError
 
@@ -46,12 +48,10 @@ class DecisionQueue:
 
         self._waiting += 1
         try:
-            if remote:
-                loop = asyncio.get_running_loop()
-                return await loop.run_in_executor(self._networking, unless_too_late)
-            async with self._turn:
-                # Lets new requests in, or they would pile up uncounted in the sockets.
-                await asyncio.sleep(0)
+            await asyncio.sleep(0)  # lets in the requests that came with it
+            if self._waiting == 1 and not remote:
                 return unless_too_late()
+            threads = self._networking if remote else self._computing
+            return await asyncio.get_running_loop().run_in_executor(threads, unless_too_late)
         finally:
             self._waiting -= 1

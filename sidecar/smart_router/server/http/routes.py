@@ -51,7 +51,7 @@ log = logging.getLogger(__name__)
 
 _UNKNOWN_CATALOG = "no such catalogue; post it to /v1/catalogs"
 _USUAL_SECONDS = 1  # for a caller that does not say how long it waits
-_WAITING_SHARE = 0.8  # of that time. The rest is for the work, and for the answer to arrive.
+_WAITING_SHARE = 0.9  # of that time. The rest is for the work, and for the answer to arrive.
 _FRONT_END = re.compile(r"smart-router/(\d{1,6})")
 _MISMATCH = f"The plugin and the sidecar are of different releases. {UPGRADE_TOGETHER}"
 
