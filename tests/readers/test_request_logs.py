@@ -2,11 +2,13 @@
 
 import json
 import random
+import re
 
 import pytest
 
 from smart_router.dialects.sse import write_event
 from smart_router_operator.history.readers import read_catalog, read_history
+from smart_router_operator.history.readers.history import History
 from tests.readers.exports import counted, exported, told
 from tests.readers.shop import TOLD
 
@@ -352,3 +354,16 @@ def test_rows_that_share_an_id_are_reported_unless_one_continues_the_other(
     )
     assert told(sessions) == [[("Hi", ["greet"]), ("Refund it", ["refund"])]]
     assert ("1 ids are on several rows" in caplog.text) != continues
+
+
+@pytest.mark.parametrize(
+    "texts", [["My PIN is {}"], ["Hello", "{}"], ["I am patient {}"]], ids=["key", "later", "own"]
+)
+def test_a_made_up_id_tells_nothing_that_push_leaves_out(saved, texts):
+    def id_with(secret):
+        history = History()
+        said = [{"role": "user", "content": text.format(secret)} for text in texts]
+        history.read(saved({"messages": said}))
+        return history.sessions(patterns=[re.compile(r"patient \d+")])[0].id
+
+    assert id_with(1234) == id_with(9876)

@@ -107,3 +107,55 @@ def test_a_log_without_results_takes_their_size_from_the_token_counts(logged, pl
     first, second = turn.usage
     assert turn.steps[1].added == second.prompt - first.prompt - first.output > 0
     assert [step.calls for step in turn.steps] == [1, 0]
+
+
+TOOLS = [{"type": "function", "function": {"name": name, "description": "It."}} for name in "ab"]
+TRIMMED = [*TALK[:2], said("tool", 4), *TALK[3:]]
+
+
+def losses(session):
+    return [step.lost_cache for turn in session.turns for step in turn.steps]
+
+
+@pytest.mark.parametrize(
+    ("change", "loss"),
+    [
+        ({"tools": TOOLS[::-1]}, "tool-order"),
+        ({"tools": TOOLS[:1]}, "tools-changed"),
+        ({"messages": [SYSTEM | {"content": "It is 9:31."}, *TALK[:-1]]}, "instruction-changed"),
+        ({"messages": [SYSTEM, *TRIMMED[:-1]]}, "conversation-changed"),
+        ({"messages": [SYSTEM, TALK[-2]]}, "conversation-changed"),
+    ],
+)
+def test_whole_requests_show_what_broke_the_cache(saved, change, loss):
+    logged = [row | {"time": 1e9 + at} for at, row in enumerate(rows(TALK, tools=TOOLS))]
+    logged[-1] |= change
+    [session] = read_history([saved(*(row | {"session_id": "s"} for row in logged))])
+    assert losses(session) == [[], [], [], [loss]]
+
+
+def test_a_first_request_is_compared_with_other_sessions(saved):
+    first = rows(TALK)[0]
+    sessions = read_history([saved(first | {"tools": TOOLS}, first | {"tools": TOOLS[::-1]})])
+    assert list(map(losses, sessions)) == [[[]], [["tool-order"]]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "lost"),
+    [
+        ({}, ["no-marks"]),
+        ({"cache_control": {"type": "ephemeral"}}, []),
+        ({"usage": {"input_tokens": 9, "cache_read_input_tokens": 900}}, []),
+        ({"model": "gpt-4o"}, []),
+    ],
+    ids=["unmarked", "marked", "marked by a gateway", "caches unasked"],
+)
+def test_a_claude_request_shows_whether_it_had_marks(saved, fields, lost):
+    row = rows(TALK, tools=TOOLS, model="claude-sonnet-4-5")[0]
+    assert losses(read_history([saved(row | fields)])[0]) == [lost]
+
+
+@pytest.mark.parametrize("name", WHOLE_LOGS)
+def test_no_exporter_makes_a_steady_agent_look_as_if_it_broke_its_cache(name):
+    sessions = read_history([FOLDER / f"{name}.jsonl.gz"])
+    assert [lost for session in sessions for lost in losses(session)] == [[]] * 6

@@ -28,6 +28,7 @@ def command(
     """
     from datetime import UTC, datetime
 
+    from smart_router.storage.redaction import compile_pattern
     from smart_router_operator.history.readers.files.locations import shown
     from smart_router_operator.history.readers.history import History
     from smart_router_operator.store.access import connect
@@ -36,10 +37,12 @@ def command(
     gathered = History()
     for location in history:
         gathered.read(location, score=score)
-    sessions = gathered.sessions(keep_stray_outcomes=True)  # their sessions may be in the store
+    rollout, store = connect(name, namespace)
+    patterns = list(map(compile_pattern, rollout.redact))
+    # A stray outcome's session may be in the store.
+    sessions = gathered.sessions(keep_stray_outcomes=True, patterns=patterns)
     if not sessions:
         raise InputError(f"{', '.join(map(shown, history))}: no sessions to push")
-    rollout, store = connect(name, namespace)
     pushed = push(sessions, rollout, store, datetime.now(UTC))
     if as_json:
         print_json(pushed)

@@ -51,23 +51,32 @@ class CacheHabits:
     def losses(
         self, conversation: Conversation, before: Seen | None, now: float
     ) -> list[CacheLoss]:
+        return self.losses_of(
+            seen_in(conversation, now),
+            before,
+            conversation.model,
+            marked=conversation.marks.conversation,
+            continues=before is None or _continues(conversation, before),
+        )
+
+    def losses_of(
+        self, seen: Seen, before: Seen | None, model: str, *, marked: bool, continues: bool
+    ) -> list[CacheLoss]:
         """Against the session's request `before`, or for its first, against other sessions'."""
-        seen = seen_in(conversation, now)
         if before:
             known = {before.tools, before.order, before.instruction}
         else:
             known = set(self._sent_at) or {seen.tools, seen.order, seen.instruction}
-        self._sent_at.update(dict.fromkeys((seen.tools, seen.order, seen.instruction), now))
-        needs_marks = family_of(conversation.model).caches_on_request
+        self._sent_at.update(dict.fromkeys((seen.tools, seen.order, seen.instruction), seen.time))
         found = {
-            CacheLoss.NO_MARKS: needs_marks and not conversation.marks.conversation,
+            CacheLoss.NO_MARKS: family_of(model).caches_on_request and not marked,
             CacheLoss.TOOL_ORDER: seen.tools in known and seen.order not in known,
             CacheLoss.TOOLS_CHANGED: seen.tools not in known,
             CacheLoss.INSTRUCTION_CHANGED: seen.instruction not in known,
-            CacheLoss.CONVERSATION_CHANGED: before and not _continues(conversation, before),
+            CacheLoss.CONVERSATION_CHANGED: not continues,
         }
-        self.reorders |= bool(found[CacheLoss.TOOL_ORDER])
-        self.instruction_varies |= bool(found[CacheLoss.INSTRUCTION_CHANGED])
+        self.reorders |= found[CacheLoss.TOOL_ORDER]
+        self.instruction_varies |= found[CacheLoss.INSTRUCTION_CHANGED]
         return [loss for loss, happened in found.items() if happened]
 
     def note_treated(self, conversation: Conversation, before: Seen | None, now: float) -> None:

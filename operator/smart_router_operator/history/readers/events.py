@@ -13,6 +13,7 @@ from smart_router.protocol import (
     CONTROL_NAMES,
     FIND_TOOLS,
     RETRIEVE_ORIGINAL,
+    CacheLoss,
     Call,
     Session,
     Step,
@@ -69,6 +70,7 @@ class LoggedEvent:
     cache: Json | None = None  # ADK's `cache_metadata`
     tokens: int | None = None  # an estimate for a message, a result or a reply that the log shows
     prompt: Json | None = None  # the session's fields that a request shows
+    lost: Sequence[CacheLoss] = ()  # why a reply's request could not read the cache
 
 
 @dataclass(slots=True)
@@ -79,6 +81,7 @@ class _StepDraft:
     hidden: int = 0
     usage: Usage | None = None
     before: Usage | None = None  # of the agent's last model call
+    lost: Sequence[CacheLoss] = ()
 
     def finished(self) -> Step | None:
         """Where the log lacks the messages, the token counts tell how the prompt grew."""
@@ -89,7 +92,13 @@ class _StepDraft:
             added = max(usage.prompt - self.before.prompt - self.before.output, 0)
         if output is None:
             output = usage.output if usage else 0
-        return Step(calls=self.calls, added=added, output=output, hidden=self.hidden)
+        return Step(
+            calls=self.calls,
+            added=added,
+            output=output,
+            hidden=self.hidden,
+            lost_cache=[*self.lost],
+        )
 
 
 @dataclass
@@ -166,8 +175,9 @@ class _Draft:
             usage = _with_cache_of(last, usage) if last and usage else usage or last
         turn.replies += [*hidden, usage and self._with_new_cache(usage, event.cache or {})]
         self._step(event, turn, goes_on)
-        turn.steps[-1].hidden += len(hidden)
-        turn.steps[-1].usage = self.usage = usage
+        step = turn.steps[-1]
+        step.hidden, step.lost = step.hidden + len(hidden), step.lost or event.lost
+        step.usage = self.usage = usage
 
     def _step(self, event: LoggedEvent, turn: _TurnDraft, goes_on: bool) -> None:
         if not goes_on:

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from smart_router.protocol import Session, Tool, short_hash
 from smart_router.session.key import SessionKey
 from smart_router.storage.history import bulk_loading, compact, merge_parts
 from smart_router.storage.outcomes import attach_outcomes, is_late_outcome
+from smart_router.storage.redaction import without_secrets
 from smart_router_operator.api.orders import BigQueryTable
 from smart_router_operator.history.readers.calls.exchanges import Exchange
 from smart_router_operator.history.readers.fields import Json, at
@@ -123,13 +124,19 @@ class History:
         if not line:
             self.notes.add(f"{file.name} is empty.")
 
-    def sessions(self, keep_stray_outcomes: bool = False) -> list[Session]:
-        """A stray outcome fits no session here. If kept, it is a part with no turns."""
+    def sessions(
+        self, keep_stray_outcomes: bool = False, patterns: Sequence[re.Pattern[str]] = ()
+    ) -> list[Session]:
+        """A stray outcome fits no session here. If kept, it is a part with no turns.
+
+        What `patterns` redact has no part in the ids that we make up.
+        """
         with bulk_loading():
-            parts, logged = self.records.parts, self.records.logged_sessions()
+            parts, logged = self.records.parts, self.records.logged_sessions(patterns)
             late = list(filter(is_late_outcome, parts + logged))
             merged = merge_parts(part for part in parts if not is_late_outcome(part))
-            whole = _with_logged(merged, [each for each in logged if not is_late_outcome(each)])
+            logged = [each for each in logged if not is_late_outcome(each)]
+            whole = _with_logged(merged, logged, patterns)
             sessions, stray = attach_outcomes(whole, late)
         if keep_stray_outcomes:
             sessions += stray
@@ -149,7 +156,9 @@ class History:
         return catalogs
 
 
-def _with_logged(recorded: list[Session], logged: list[Session]) -> list[Session]:
+def _with_logged(
+    recorded: list[Session], logged: list[Session], patterns: Sequence[re.Pattern[str]]
+) -> list[Session]:
     """Logs repeat each other and what sidecars recorded. Each session counts once."""
     if not logged:
         return recorded
@@ -163,7 +172,8 @@ def _with_logged(recorded: list[Session], logged: list[Session]) -> list[Session
         if twin is None:
             if any(SessionKey.of(sessions[place]) == SessionKey.of(session) for place in namesakes):
                 # It opens with other words, so its id was used again.
-                session = session.model_copy(update={"birth": short_hash(session.opening)})
+                birth = short_hash(without_secrets(session.opening, patterns))
+                session = session.model_copy(update={"birth": birth})
             namesakes.append(len(sessions))
             sessions.append(session)
         elif twin < len(recorded):

@@ -1,7 +1,8 @@
 """Tells a history's formats apart by their keys, and hands each record to its reader."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,7 +23,7 @@ from smart_router_operator.history.readers.calls.rows import (
     request_in,
     row_id,
 )
-from smart_router_operator.history.readers.calls.turns import sessions_of_calls
+from smart_router_operator.history.readers.calls.turns import SessionMaker
 from smart_router_operator.history.readers.fields import (
     Json,
     as_text,
@@ -126,7 +127,7 @@ class Records:
             maker = CallMaker(self.tools, Notes())
             call = maker.make(read_request(record, maker.notes), LoggedResponse())
             call.billed = False
-            [logged] = sessions_of_calls([call], None, Counter(), maker.notes)
+            [logged] = SessionMaker(maker.notes).sessions([call])
             return with_steps(session, logged)
         return session
 
@@ -163,17 +164,17 @@ class Records:
         rows, self._rows = self._rows, {}
         return [*rows.values(), *self._traces.calls()]
 
-    def logged_sessions(self) -> list[Session]:
+    def logged_sessions(self, patterns: Sequence[re.Pattern[str]]) -> list[Session]:
         """With the outcomes after them, as parts of their own. Call it once."""
         calls, sessions = self._calls(), self.logged + self._export.sessions()
         until = max(filter(None, (call.time for call in calls)), default=None)
-        unnamed: Counter[str] = Counter()
+        maker = SessionMaker(self._notes, until, patterns)
         by_trace: dict[str, tuple[str, str]] = {}
         waiting = conversations(calls, self._notes)[::-1]
         del calls
         while waiting:
             conversation = waiting.pop()
-            found = sessions_of_calls(conversation, until, unnamed, self._notes)
+            found = maker.sessions(conversation)
             sessions += found
             self._notes.add(
                 "{} conversations end with a user's message and no reply, so any calls that it "
@@ -190,9 +191,9 @@ class Records:
         return sessions + self.scores.outcomes(by_trace)
 
     def exchanges(self) -> Iterator[Exchange]:
-        unnamed: Counter[str] = Counter()
+        maker = SessionMaker(Notes())
         for calls in conversations(self._calls(), self._notes):
-            for session in sessions_of_calls(calls, None, unnamed, Notes()):
+            for session in maker.sessions(calls):
                 whole = [c.whole for c in calls if c.whole and c.agent == session.agent]
                 self._notes.add("Left out {} sessions that were routed.", session.pruned)
                 if not session.pruned and not any(call.continues for call in calls):

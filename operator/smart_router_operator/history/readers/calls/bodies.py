@@ -1,31 +1,35 @@
 """What a log holds of a model's request and of its response, however it was wrapped."""
 
+import dataclasses
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from smart_router.dialects import DIALECTS
 from smart_router.dialects.base import objects, text_of
+from smart_router.dialects.sse import EventCutter, parse_event
 from smart_router.errors import InputError
 from smart_router.protocol import Usage
-from smart_router_operator.history.readers import fields
 from smart_router_operator.history.readers.adk.sessions import stamp_in
 from smart_router_operator.history.readers.calls.messages import (
     LoggedMessage,
     is_message,
     read_message,
 )
-from smart_router_operator.history.readers.calls.model_apis import (
-    Api,
-    api_of_reply,
-    assembled,
-    entries_said,
-    events_in,
-)
 from smart_router_operator.history.readers.calls.usage import usage_in
-from smart_router_operator.history.readers.fields import Json, at, decoded, first_text, object_in
+from smart_router_operator.history.readers.fields import (
+    Json,
+    at,
+    decoded,
+    field,
+    first_text,
+    is_dump,
+    object_in,
+)
 from smart_router_operator.history.readers.notes import Notes
 
+_CLAUDE_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 CONVERSATION_KEYS = ("messages", "conversations", "contents")
 _MESSAGE_KEYS = {"content", "parts", "tool_calls", "toolCalls", "function_call"}
 _EVENTS = re.compile(r"^data: ?\{", re.MULTILINE)
@@ -34,34 +38,62 @@ _TOOLS_IN_TEXT = re.compile(r"<tools>\s*([\[{].*)", re.DOTALL)
 
 @dataclass
 class LoggedRequest:
-    messages: list[LoggedMessage] = field(default_factory=list)
+    messages: list[LoggedMessage] = dataclasses.field(default_factory=list)
     tools: Any = None  # as logged
     model: str = ""
     instruction: str = ""
-    body: Json = field(default_factory=dict)  # as logged
+    body: Json = dataclasses.field(default_factory=dict)  # as logged
     continues: str = ""  # the id under which the provider holds the conversation's earlier part
 
 
 @dataclass
 class LoggedResponse:
-    messages: list[LoggedMessage] = field(default_factory=list)
+    messages: list[LoggedMessage] = dataclasses.field(default_factory=list)
     usage: Usage | None = None
     id: str = ""
     failed: bool = False
     stamp: Json | None = None  # the plugin's decision
 
 
+def api_of_request(request: Json) -> str | None:
+    """By shape alone. Plain text messages read the same in Chat Completions and in Messages."""
+    if "contents" in request:
+        return "gemini"
+    if "messages" not in request:
+        return "responses" if "input" in request else None
+    entries = objects(request["messages"])
+    if any(entry.get("tool_calls") for entry in entries):
+        return "chat"
+    blocks = (block for entry in entries for block in objects(entry.get("content")))
+    claude = (
+        "system" in request
+        or any("input_schema" in tool for tool in objects(request.get("tools")))
+        or any(block.get("type") in _CLAUDE_BLOCKS for block in blocks)
+    )
+    return "messages" if claude else "chat"
+
+
+def api_of_reply(body: Json) -> str | None:
+    if "choices" in body:
+        return "chat"
+    if body.keys() & {"candidates", "usageMetadata"}:
+        return "gemini"
+    if isinstance(body.get("output"), list):
+        return "responses"
+    return "messages" if isinstance(body.get("content"), list) else None
+
+
 def read_request(value: Any, notes: Notes) -> LoggedRequest:
     value = decoded(value)
     body = value if isinstance(value, dict) and not _is_one_message(value) else {"input": value}
-    entries = decoded(fields.field(body, *CONVERSATION_KEYS, "input", "new_message", "prompt"))
+    entries = decoded(field(body, *CONVERSATION_KEYS, "input", "new_message", "prompt"))
     if isinstance(entries, dict) and not is_message(entries):
         return read_request(entries, notes)
     entries = _entries(entries)
     # Langfuse's LangChain handler lists the tools as if they were messages.
     listed = [each["content"] for each in entries if _is_listed_tool(each)]
     holders = (body, object_in(body.get("config")), object_in(body.get("toolConfig")))
-    tools = (fields.field(holder, "tools", "functions", "tool_definitions") for holder in holders)
+    tools = (field(holder, "tools", "functions", "tool_definitions") for holder in holders)
     messages = _messages([each for each in entries if not _is_listed_tool(each)], notes)
     return LoggedRequest(
         messages=messages,
@@ -75,7 +107,7 @@ def read_request(value: Any, notes: Notes) -> LoggedRequest:
 
 def _instruction(body: Json, messages: list[LoggedMessage]) -> str:
     holders = (body, object_in(body.get("config")))
-    stated = (fields.field(h, "system", "instructions", "system_instruction") for h in holders)
+    stated = (field(h, "system", "instructions", "system_instruction") for h in holders)
     texts = [text_of(each.get("parts") if isinstance(each, dict) else each) for each in stated]
     texts += (each.text for each in takewhile(lambda each: each.role == "system", messages))
     return "\n".join(filter(None, texts))
@@ -91,7 +123,7 @@ def _written_tools(body: Json, messages: list[LoggedMessage]) -> str | None:
 
 
 def _is_one_message(value: Json) -> bool:
-    return is_message(value) and fields.field(value, *CONVERSATION_KEYS) is None
+    return is_message(value) and field(value, *CONVERSATION_KEYS) is None
 
 
 def _entries(value: Any) -> list[Any]:
@@ -134,17 +166,17 @@ def read_response(value: Any) -> LoggedResponse:
     if generations := objects(_entries(value.get("generations"))):  # LangChain's
         first = generations[0]
         return read_response(first.get("message") or first.get("text"))
-    if isinstance(value.get("content"), dict) or fields.field(value, "error_code"):
+    if isinstance(value.get("content"), dict) or field(value, "error_code"):
         return _from_adk(value)
     response = LoggedResponse(id=first_text(value, "id"), failed=bool(value.get("error")))
     api = None if is_message(value) else api_of_reply(value)
     if api and api != "messages":
         # A stream's last chunk, or a text completion, has choices with no message.
-        said = entries_said(api, value) if api != "chat" or _has_message(value) else []
+        said = DIALECTS[api].said(value) if api != "chat" or _has_message(value) else []
         response.messages = [message for entry in said for message in _said(entry)]
     elif is_message(value) or value.keys() & _MESSAGE_KEYS:
         response.messages = _said(value)
-    elif wrapped := fields.field(value, "message", "output"):
+    elif wrapped := field(value, "message", "output"):
         inner = read_response(wrapped)
         response.messages, response.usage = inner.messages, inner.usage
     response.usage = usage_in(object_in(value.get("kwargs")) or value) or response.usage
@@ -153,11 +185,12 @@ def read_response(value: Any) -> LoggedResponse:
 
 def _from_text(text: str) -> LoggedResponse:
     if _EVENTS.search(text):
-        return _from_list(events_in(text))
-    return LoggedResponse(_said({"content": text}) if text and not fields.is_dump(text) else [])
+        events = map(parse_event, EventCutter().cut(f"{text}\n\n".encode()))
+        return _from_list(list(filter(None, events)))
+    return LoggedResponse(_said({"content": text}) if text and not is_dump(text) else [])
 
 
-def _streaming(first: Json) -> Api | None:
+def _streaming(first: Json) -> str | None:
     """The API whose stream begins so."""
     if first.keys() & {"choices", "candidates"}:
         api = api_of_reply(first)
@@ -179,7 +212,10 @@ def _said(entry: Any) -> list[LoggedMessage]:
 def _from_list(entries: list[Any]) -> LoggedResponse:
     first = entries[0] if entries and isinstance(entries[0], dict) else {}
     if api := _streaming(first):
-        return read_response(assembled(api, entries))
+        stream = DIALECTS[api].stream()
+        for event in objects(entries):
+            stream.add(event)
+        return read_response(stream.body())
     if first.get("type") in ("text", "thinking", "tool_use"):  # one message's blocks
         return LoggedResponse(_said({"content": entries}))
     if first.keys() & {"function", "toolName"}:
@@ -194,6 +230,6 @@ def _from_adk(response: Json) -> LoggedResponse:
     return LoggedResponse(
         messages=_said({"role": "model", "parts": content.get("parts") or []}),
         usage=usage_in(response),
-        failed=bool(fields.field(response, "error_code") and not content.get("parts")),
+        failed=bool(field(response, "error_code") and not content.get("parts")),
         stamp=stamp_in(response) or None,
     )

@@ -47,8 +47,7 @@ def _may_reuse_an_id(calls: Calls) -> bool:
     """It is no guess that rows are one conversation if the longest begins with all the others."""
     if len(calls) == 1 or not calls[0].by_row_id:
         return False
-    longest = max(calls, key=lambda call: call.depth).asked
-    repeated = {None, *(longest.backwards() if longest else ())}
+    repeated = {None, *max(calls, key=lambda call: call.depth).messages()}
     return any(call.asked not in repeated for call in calls)
 
 
@@ -57,7 +56,7 @@ def _seconds(call: LoggedCall) -> float:
 
 
 def _first_message(call: LoggedCall) -> Said | None:
-    return [*call.asked.backwards()][-1] if call.asked else None
+    return [*call.messages()][-1] if call.asked else None
 
 
 def _in_order(calls: Calls) -> Calls:
@@ -123,7 +122,7 @@ class _OpenEnds:
 
     def take(self, call: LoggedCall) -> _End | None:
         """The end with the longest start of the call's messages; of several, the latest."""
-        for said in call.asked.backwards() if call.asked else ():
+        for said in call.messages():
             # The very same request is a new conversation, unless the first got the agent no reply.
             for kind in ("failed" if said is call.asked else "asked", "answered"):
                 ends = self._ends.get((call.owner, kind, said), [])

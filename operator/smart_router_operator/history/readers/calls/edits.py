@@ -9,18 +9,16 @@ from dataclasses import dataclass, field
 
 from smart_router.dialects.base import objects
 from smart_router.engine.conversation import ToolCall
+from smart_router.engine.own_tools import hand_over_text, read_dispatch
+from smart_router.engine.tags import untag
 from smart_router.protocol import CALL_TOOL, FIND_TOOLS
 from smart_router_operator.history.readers.calls.bodies import LoggedRequest, LoggedResponse
 from smart_router_operator.history.readers.calls.messages import LoggedMessage
-from smart_router_operator.history.readers.calls.model_apis import (
-    HAND_OVER,
-    is_tagged,
-    read_dispatch,
-)
 from smart_router_operator.history.readers.fields import Json, first_text, object_in
 from smart_router_operator.history.readers.tools.declarations import ToolList
 
-_HANDED = re.compile(rf"\n?{re.escape(HAND_OVER)}(\w*{CALL_TOOL}):((?:\n\{{.*)*)")
+_HAND_OVER = hand_over_text([], "").removesuffix(":")  # how the text that hands tools over begins
+_HANDED = re.compile(rf"\n?{re.escape(_HAND_OVER)}(\w*{CALL_TOOL}):((?:\n\{{.*)*)")
 _CALL_THROUGH = re.compile(rf'"call_through": ?"(\w*{CALL_TOOL})"')
 
 
@@ -43,7 +41,7 @@ def unedited(request: LoggedRequest, response: LoggedResponse, tools: ToolList |
     ours = set(tools.ours if tools else ()) | _dispatchers(messages)
     calls = (call for each in (*messages, *response.messages) for call in each.calls)
     if not ours and not _loads_natively(messages, tools):
-        return Unedited(messages, response.messages, any(is_tagged(call.id) for call in calls))
+        return Unedited(messages, response.messages, any(untag(call.id)[1] for call in calls))
     if not (tools and FIND_TOOLS in tools.names):
         ours.add(FIND_TOOLS)
     seen = Unedited([], [_with_real_calls(each, ours) for each in response.messages], True, True)

@@ -6,20 +6,19 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from smart_router.dialects import DIALECTS
 from smart_router.dialects.base import objects
 from smart_router.engine.conversation import ToolCall
-from smart_router_operator.history.readers.calls.bodies import LoggedRequest
+from smart_router_operator.history.readers.calls.bodies import LoggedRequest, api_of_request
 from smart_router_operator.history.readers.calls.messages import (
     LoggedMessage,
     as_one,
     as_written,
     read_message,
 )
-from smart_router_operator.history.readers.calls.model_apis import Api, api_of_request
 from smart_router_operator.history.readers.fields import Json
 from smart_router_operator.history.readers.tools.declarations import ToolList, tool_of
 
-_CONVERSATION_KEYS = {"chat": "messages", "messages": "messages", "responses": "input"}
 # A log's row may hold the request's keys among its own, which no provider would take.
 _SENT_KEYS = (
     *("system", "instructions", "systemInstruction", "tool_choice", "toolConfig"),
@@ -33,7 +32,7 @@ class Exchange(NamedTuple):
 
     session: str
     agent: str
-    api: Api
+    api: str  # the name of its dialect
     model: str  # empty if the log does not say
     request: Json  # in the API's own JSON. It has no `tools` if the log has none.
     text: str  # of the real reply
@@ -53,7 +52,7 @@ def exchanges_of(session: str, agent: str, calls: Sequence[bytes]) -> Iterator[E
     done = 0
     for call in calls:
         api, model, body, reply = pickle.loads(zlib.decompress(call))
-        key = _CONVERSATION_KEYS.get(api, "contents")
+        key = DIALECTS[api].conversation_key
         entries = body[key]
         read = [read_message(entry) or LoggedMessage("system") for entry in entries]
         steps = {len(entries): reply} if reply else {}
@@ -67,15 +66,16 @@ def exchanges_of(session: str, agent: str, calls: Sequence[bytes]) -> Iterator[E
         done = len(entries) + bool(reply)
 
 
-def _as_sent(request: LoggedRequest) -> tuple[Api, Json] | None:
+def _as_sent(request: LoggedRequest) -> tuple[str, Json] | None:
     """None if the log has a framework's messages, and not an API's."""
     body = request.body
-    api = api_of_request(body) if "config" not in body else None
-    key = _CONVERSATION_KEYS.get(api or "", "contents")
+    if "config" in body or not (api := api_of_request(body)):
+        return None
+    key = DIALECTS[api].conversation_key
     entries, tools = body.get(key), request.tools or []
     if api == "responses" and isinstance(entries, str):
         entries = [{"role": "user", "content": entries}]
-    if not api or not isinstance(entries, list) or objects(tools) != tools:
+    if not isinstance(entries, list) or objects(tools) != tools:
         return None
     if not all(_is_entry(api, entry) for entry in entries):
         return None
@@ -85,7 +85,7 @@ def _as_sent(request: LoggedRequest) -> tuple[Api, Json] | None:
     return api, sent | {key: entries} | ({"tools": tools} if tools else {})
 
 
-def _is_entry(api: Api, entry: Any) -> bool:
+def _is_entry(api: str, entry: Any) -> bool:
     if not isinstance(entry, dict) or ("parts" in entry) != (api == "gemini"):
         return False
     if api in ("gemini", "responses"):

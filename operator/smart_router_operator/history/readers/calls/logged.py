@@ -11,9 +11,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from smart_router.engine.conversation import ToolCall
+from smart_router.dialects.base import objects
+from smart_router.dialects.cache_marks import marks_in
+from smart_router.engine.conversation import ToolCall, digest_of
+from smart_router.engine.state import Seen
 from smart_router.protocol import Call, Instruction, Usage
 from smart_router.session.instruction import read_instruction
 from smart_router.session.usage import answering_model
@@ -46,11 +49,13 @@ class Said:
         """The model's last words in a turn."""
         return self.user is None and not self.calls
 
-    def backwards(self) -> Iterator["Said"]:
-        said: Said | None = self
-        while said:
-            yield said
-            said = said.before
+
+class Prefix(NamedTuple):
+    """What a provider's cache goes by, beside the messages."""
+
+    seen: Seen
+    model: str
+    marked: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +66,7 @@ class LoggedCall:
     tools: ToolList | None = None
     loaded: ToolList | None = None  # those that were handed over
     instruction: Instruction | None = None
+    prefix: Prefix | None = None  # where the log holds the whole request, as the agent made it
     # The tokens of the tools' results that follow each message, by its depth. They are kept here
     # because conversations that got different results share their `Said`.
     results: Sequence[int] = ()
@@ -88,6 +94,17 @@ class LoggedCall:
     def depth(self) -> int:
         return self.asked.depth if self.asked else 0
 
+    def messages(self) -> Iterator[Said]:
+        """Those of the request, the latest first."""
+        said = self.asked
+        while said:
+            yield said
+            said = said.before
+
+    def extends(self, earlier: "LoggedCall") -> bool:
+        """Whether its request begins with the messages of the earlier one."""
+        return any(said is earlier.asked for said in self.messages())
+
 
 class CallMaker:
     def __init__(self, tools: LoggedTools, notes: Notes, keeps_requests: bool = False) -> None:
@@ -112,6 +129,8 @@ class CallMaker:
         # An edited request lacks some of the agent's tools, which its instruction may name.
         names = tools.names if tools and tools.names and not seen.edited else None
         is_whole = self._keeps_requests and asked and not (request.continues or response.failed)
+        stamp = response.stamp or _stamp(seen, tools)
+        is_routed = stamp and stamp.get("pruned")
         return LoggedCall(
             asked=asked,
             answered=self._after(asked, as_one(replies)) if replies else None,
@@ -119,11 +138,12 @@ class CallMaker:
             tools=tools,
             loaded=self._tools.listed(seen.loaded),
             instruction=self._instruction(request.instruction, names),
+            prefix=_prefix(request, response, tools) if asked and not is_routed else None,
             results=results if request.messages else (),
             failed=response.failed,
             edited=seen.edited,
             hidden=seen.hidden,
-            stamp=response.stamp or _stamp(seen, tools),
+            stamp=stamp,
             reply_id=response.id if response.id.startswith("resp") else "",
             continues=request.continues,
             whole=packed(request, tools, replies) if is_whole else None,
@@ -160,6 +180,27 @@ class CallMaker:
                 tokens=message.tokens(),
             )
         return self._said[key]
+
+
+def _prefix(
+    request: LoggedRequest, response: LoggedResponse, tools: ToolList | None
+) -> Prefix | None:
+    if not (tools and tools.tokens) or response.failed:
+        return None
+    # Tracers drop cache marks, so only a request in an API's own form can show that it had none.
+    marked = True
+    if entries := objects(request.body.get("messages")):
+        marks = marks_in(request.body, [{"content": request.body.get("system")}, *entries], entries)
+        usage = response.usage
+        is_marked_later = not any(marks) and usage and (usage.cached or usage.cache_written)
+        marked = marks.conversation or bool(is_marked_later)  # as by a gateway
+    return _shared_prefix(tools, request.instruction, request.model, marked)
+
+
+@lru_cache(maxsize=64)
+def _shared_prefix(tools: ToolList, instruction: str, model: str, marked: bool) -> Prefix:
+    digests = {"tools": tools.digest, "order": tools.order, "instruction": digest_of(instruction)}
+    return Prefix(Seen(**digests, stop="", exact="", time=0), model, marked)
 
 
 def _compact(usage: Usage, asked_model: str) -> Usage:

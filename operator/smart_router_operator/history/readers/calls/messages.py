@@ -4,17 +4,16 @@ The four model APIs are read by their dialects. What frameworks, tracers and fin
 made of them is first respelled as Chat Completions.
 """
 
-import json
 import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from smart_router.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from smart_router.dialects.base import objects
-from smart_router.engine.conversation import Message, ToolCall
+from smart_router.engine.conversation import Message, ToolCall, compact
 from smart_router.errors import InputError
 from smart_router.protocol import CHARS_PER_TOKEN
-from smart_router_operator.history.readers.calls.model_apis import message_in
 from smart_router_operator.history.readers.fields import (
     Json,
     decoded,
@@ -90,7 +89,7 @@ def as_written(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value):
         blocks = (block for block in value if block["type"] not in _MEDIA)
         return "\n".join(as_written(field(block, "text", "content") or block) for block in blocks)
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return compact(value)
 
 
 def is_message(value: Any) -> bool:
@@ -107,7 +106,7 @@ def read_message(entry: Any) -> LoggedMessage | None:
     entry = _unwrapped(entry)
     kind = re.sub("[ -]", "_", first_text(entry, "role", "from", "type").strip().lower())
     if _is_responses_item(first_text(entry, "type"), entry):
-        message = message_in("responses", entry | {"role": None})
+        message = RESPONSES.message(entry | {"role": None})
     elif entry.get("type") == "additional_tools":
         message = Message("system")
     elif role := _ROLES.get(kind or ("user" if "parts" in entry else "")):
@@ -166,27 +165,25 @@ def _is_responses_item(kind: str, entry: Json) -> bool:
 
 def _read(entry: Json, role: str) -> Message:
     content = field(entry, "content", "parts", "contents", "value", "text")
-    parts = [{"text": each} if isinstance(each, str) else each for each in _listed(content)]
-    kinds = [part.get("type") for part in objects(parts)]
-    calls = _calls(entry, objects(parts))
-    text = "\n".join(filter(None, map(_text, objects(parts))))
+    parts = objects(
+        [{"text": each} if isinstance(each, str) else each for each in _listed(content)]
+    )
+    kinds = [part.get("type") for part in parts]
+    calls = _calls(entry, parts)
+    text = "\n".join(filter(None, map(_text, parts)))
     if role == "call":
-        role, calls = "assistant", calls or (_written_calls(text) if text else objects(parts))
+        role, calls = "assistant", calls or (_written_calls(text) if text else parts)
     if role == "user" and not entry.keys() & {"content", "parts", "contents", "value", "text"}:
         raise InputError("it has no `content`")
     if "parts" in entry and not (calls or any(kinds)) and role in ("user", "assistant"):
-        return message_in("gemini", {"role": role.replace("assistant", "model"), "parts": parts})
+        return GEMINI.message({"role": role.replace("assistant", "model"), "parts": parts})
     if not calls and any(kind in _CLAUDE_BLOCKS for kind in kinds):
-        return message_in("messages", {"role": role, "content": parts})
-    if any(kind in _RESULT_PARTS for kind in kinds) or any(
-        "toolResult" in p for p in objects(parts)
-    ):
-        role = "tool" if role == "user" else role
+        return MESSAGES.message({"role": role, "content": parts})
+    if role == "user" and any(p.get("type") in _RESULT_PARTS or "toolResult" in p for p in parts):
+        role = "tool"
     if role == "assistant" and not calls:
         calls = [call for found in _CALL_IN_TEXT.findall(text) for call in _written_calls(found)]
-    return message_in(
-        "chat", {"role": role, "content": text, "tool_calls": list(map(_as_chat, calls))}
-    )
+    return CHAT.message({"role": role, "content": text, "tool_calls": list(map(_as_chat, calls))})
 
 
 def _listed(content: Any) -> list[Any]:

@@ -8,12 +8,13 @@ from smart_router.session.key import owner_of
 from smart_router_operator.history.readers.calls.bodies import (
     CONVERSATION_KEYS,
     LoggedResponse,
+    api_of_reply,
+    api_of_request,
     read_request,
     read_response,
 )
 from smart_router_operator.history.readers.calls.logged import CallMaker, LoggedCall
 from smart_router_operator.history.readers.calls.messages import LoggedMessage, is_message
-from smart_router_operator.history.readers.calls.model_apis import api_of_reply, api_of_request
 from smart_router_operator.history.readers.calls.usage import usage_from, usage_in
 from smart_router_operator.history.readers.fields import (
     Json,

@@ -5,12 +5,15 @@ it: the turns after the one that is current, and the calls that the log has not 
 """
 
 import json
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from smart_router.protocol import Call, Session, short_hash
+from smart_router.engine.habits import CacheHabits
+from smart_router.protocol import CacheLoss, Call, Session, short_hash
+from smart_router.storage.redaction import without_secrets
 from smart_router_operator.history.readers.calls.logged import LoggedCall, Said
 from smart_router_operator.history.readers.events import (
     ADK_OWN_TOOLS,
@@ -20,6 +23,8 @@ from smart_router_operator.history.readers.events import (
 )
 from smart_router_operator.history.readers.fields import Json
 from smart_router_operator.history.readers.notes import Notes
+
+Habits = defaultdict[tuple[str, str], CacheHabits]  # by agent and model
 
 
 class _Asked(NamedTuple):
@@ -35,38 +40,53 @@ class _Asked(NamedTuple):
         return [call for reply in self.replies for call in reply.calls]
 
 
-def sessions_of_calls(
-    calls: Sequence[LoggedCall], logged_until: datetime | None, unnamed: Counter[str], notes: Notes
-) -> list[Session]:
-    """`unnamed` counts the conversations that have no id, which may well repeat."""
-    first = calls[0]
-    who = {"id": first.session or first.group or _name(calls, unnamed), "owner": first.owner}
-    agents: dict[str, _Agent] = {}
-    for call in calls:
-        if call.agent not in agents:
-            agents[call.agent] = _Agent(notes, took_over=bool(agents) and call.billed)
-        agents[call.agent].add(call)
-    own_tools = ADK_OWN_TOOLS if any(call.from_adk for call in calls) else frozenset()
-    return [
-        session
-        for agent in agents.values()
-        for session in sessions_of(
-            who | {"root": first.root}, agent.events, logged_until, own_tools
-        )
-    ]
+class SessionMaker:
+    """Takes a log's conversations one by one. `patterns` are the user's, for redaction."""
 
+    def __init__(
+        self,
+        notes: Notes,
+        logged_until: datetime | None = None,
+        patterns: Sequence[re.Pattern[str]] = (),
+    ) -> None:
+        self._notes, self._logged_until, self._patterns = notes, logged_until, patterns
+        self._unnamed: Counter[str] = Counter()  # conversations may well repeat
+        self._habits: Habits = defaultdict(CacheHabits)
 
-def _name(calls: Sequence[LoggedCall], unnamed: Counter[str]) -> str:
-    """From the content, so that a session stays in or out of the held-out tenth for good."""
-    turns = [(t.user or "", [call.name for call in t.calls]) for t in _turns_asked(calls[-1])]
-    content = short_hash(json.dumps(turns))
-    unnamed[content] += 1
-    return f"{content}-{unnamed[content]}"
+    def sessions(self, calls: Sequence[LoggedCall]) -> list[Session]:
+        first = calls[0]
+        name = first.session or first.group or self._name(calls[-1])
+        who = {"id": name, "owner": first.owner, "root": first.root}
+        agents: dict[str, _Agent] = {}
+        for call in calls:
+            if call.agent not in agents:
+                took_over = bool(agents) and call.billed
+                agents[call.agent] = _Agent(self._notes, self._habits, took_over)
+            agents[call.agent].add(call)
+        own_tools = ADK_OWN_TOOLS if any(call.from_adk for call in calls) else frozenset()
+        return [
+            session
+            for agent in agents.values()
+            for session in sessions_of(who, agent.events, self._logged_until, own_tools)
+        ]
+
+    def _name(self, last: LoggedCall) -> str:
+        """From the content, so that a session stays in or out of the held-out tenth for good.
+
+        Anyone can test a guess against a plain hash, so it covers only what `push` stores anyway.
+        """
+        turns = _turns_asked(last)
+        opening = [without_secrets(turn.user or "", self._patterns) for turn in turns[:1]]
+        said = [*opening, *(turn.tokens for turn in turns[1:])]
+        called = ([call.name for call in turn.calls] for turn in turns)
+        content = short_hash(json.dumps(list(zip(said, called, strict=True))))
+        self._unnamed[content] += 1
+        return f"{content}-{self._unnamed[content]}"
 
 
 def _turns_asked(call: LoggedCall) -> list[_Asked]:
     turns: list[_Asked] = []
-    for said in reversed([*call.asked.backwards()] if call.asked else []):
+    for said in reversed([*call.messages()]):
         if said.user is None:
             if turns or said.calls:
                 turns = turns or [_Asked(None, 0, [])]
@@ -92,14 +112,16 @@ def _prompt(call: LoggedCall) -> Json:
 class _Agent:
     """One agent's events, as its calls reveal them."""
 
-    def __init__(self, notes: Notes, took_over: bool) -> None:
+    def __init__(self, notes: Notes, habits: Habits, took_over: bool) -> None:
         self.events: list[LoggedEvent] = []
         self._notes = notes
+        self._habits = habits
         self._took_over = took_over  # so the turns before its first were another agent's
         self._messages: list[str | None] = []
         self._calls_in_turn = self._replies_in_turn = 0
         self._results_read = False  # those that follow the latest reply
         self._last: LoggedCall | None = None
+        self._last_whole: LoggedCall | None = None
 
     def add(self, call: LoggedCall) -> None:
         last, asked = self._last, _turns_asked(call)
@@ -112,22 +134,33 @@ class _Agent:
         if call.unfinished:
             self._emit("start", call)
         # This also keeps two calls from being taken for one streamed reply.
-        seen = LoggedEvent("seen", call.time, call.agent, stamp=call.stamp, prompt=_prompt(call))
-        self.events.append(seen)
+        self._emit("seen", call, stamp=call.stamp, prompt=_prompt(call))
         if call.failed:
             self._emit("error", call)
         elif call.hidden:
-            self.events.append(LoggedEvent("search", call.time, call.agent, usage=call.usage))
+            self._emit("search", call, usage=call.usage)
         elif call.billed:
-            usage, stamp = call.usage, call.stamp
-            self.events.append(
-                LoggedEvent("reply", call.time, call.agent, usage=usage, stamp=stamp, tokens=tokens)
-            )
+            lost = self._lost_cache(call)
+            self._emit("reply", call, usage=call.usage, stamp=call.stamp, tokens=tokens, lost=lost)
             if is_new:
                 self._replies_in_turn, self._results_read = self._replies_in_turn + 1, False
         if is_new and call.answered:
             self._called(call, call.answered.calls)
         self._last = call
+
+    def _lost_cache(self, call: LoggedCall) -> list[CacheLoss]:
+        if not call.prefix:
+            return []
+        (seen, model, marked), last = call.prefix, self._last_whole
+        self._last_whole = call
+        continues = (
+            last is None
+            or bool(call.continues)
+            or (call.extends(last) and call.results[: last.depth] == last.results[: last.depth])
+        )
+        before = last.prefix.seen if last and last.prefix else None
+        habits = self._habits[call.agent, model]
+        return habits.losses_of(seen, before, model, marked=marked, continues=continues)
 
     def _catch_up(self, call: LoggedCall, asked: list[_Asked]) -> None:
         last = self._last
@@ -143,7 +176,7 @@ class _Agent:
             new = asked[-1:] if rewritten else asked
         else:
             new = asked[-1:] if self._took_over else asked
-            earlier = [*call.asked.backwards()] if call.asked and self._took_over else []
+            earlier = [*call.messages()] if self._took_over else []
             self._grow(call, sum(said.tokens for said in earlier[len(new[0].replies) + 1 :]))
         for turn in new:
             self._begin(call, turn)
@@ -158,7 +191,7 @@ class _Agent:
         for number, reply in enumerate(turn.replies):
             if number >= self._replies_in_turn:
                 self._read_results(call, reply.depth - 1)
-                self.events.append(LoggedEvent("said", call.time, call.agent, tokens=reply.tokens))
+                self._emit("said", call, tokens=reply.tokens)
                 self._replies_in_turn, self._results_read = number + 1, False
             self._called(call, reply.calls[max(self._calls_in_turn - made, 0) :])
             made += len(reply.calls)
@@ -170,7 +203,7 @@ class _Agent:
 
     def _grow(self, call: LoggedCall, tokens: int) -> None:
         if tokens:
-            self.events.append(LoggedEvent("result", call.time, tokens=tokens))
+            self._emit("result", call, tokens=tokens)
 
     def _current_turn(self, call: LoggedCall, asked: list[_Asked]) -> int | None:
         """Its place in the request. An app may have dropped or summarised the turns before it."""
@@ -178,8 +211,7 @@ class _Agent:
             return None
         places = [place for place, turn in enumerate(asked) if turn.user == self._messages[-1]]
         # Users repeat themselves, so where the request extends the last one, count.
-        earlier = call.asked.backwards() if call.asked else ()
-        if len(places) > 1 and any(said is self._last.asked for said in earlier):
+        if len(places) > 1 and call.extends(self._last):
             return len(_turns_asked(self._last)) - 1
         return places[-1] if places else None
 
@@ -189,13 +221,12 @@ class _Agent:
             self._read_results(call, turn.depth - 1)
         self._calls_in_turn = self._replies_in_turn = 0
         self._results_read = False
-        text = turn.user or ""
-        self.events.append(LoggedEvent("message", call.time, text=text, tokens=turn.tokens))
+        self._emit("message", call, text=turn.user or "", tokens=turn.tokens)
         self._emit("seen", call)
 
     def _called(self, call: LoggedCall, calls: Sequence[Call]) -> None:
         self._calls_in_turn += len(calls)
         self.events += (LoggedEvent("call", call.time, call.agent, c.name, c.args) for c in calls)
 
-    def _emit(self, kind: EventKind, call: LoggedCall) -> None:
-        self.events.append(LoggedEvent(kind, call.time, call.agent))
+    def _emit(self, kind: EventKind, call: LoggedCall, **more: Any) -> None:
+        self.events.append(LoggedEvent(kind, call.time, call.agent, **more))

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
+from smart_router.dialects import CHAT, MESSAGES, RESPONSES
 from smart_router.protocol import Usage
 from smart_router.session.usage import usage_of
-from smart_router_operator.history.readers.calls.model_apis import usage_by
 from smart_router_operator.history.readers.fields import Json, dotted, field, first_text, object_in
 
 # Frameworks and tracers spell the same few counts in dozens of ways. The first match decides.
@@ -39,10 +39,10 @@ def usage_in(body: Json) -> Usage | None:
     if field(counts, "prompt_token_count") is not None:
         return usage_of(counts, model, field(body, "cache_creation_token_count"))
     if "input_tokens" in counts and "total_tokens" not in counts and counts.keys() & _OF_CLAUDE:
-        return usage_by("messages", shaped)
+        return MESSAGES.usage(shaped)
     of_openai = None
     if "prompt_tokens" in counts or "input_tokens_details" in counts:
-        of_openai = usage_by("chat" if "prompt_tokens" in counts else "responses", shaped)
+        of_openai = (CHAT if "prompt_tokens" in counts else RESPONSES).usage(shaped)
     return fullest(of_openai, usage_from(counts, model))
 
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
 from smart_router.dialects.base import MALFORMED
+from smart_router.engine.conversation import digest_of
 from smart_router.errors import InputError
 from smart_router.limits import MAX_CATALOG_TOOLS, MAX_SCHEMA_DEPTH
-from smart_router.protocol import CALL_TOOL, FIND_TOOLS, Tool
-from smart_router_operator.history.readers.calls.model_apis import OWN_DESCRIPTIONS
+from smart_router.protocol import CALL_TOOL, FIND_TOOLS, Tool, joint_digest
 from smart_router_operator.history.readers.events import ADK_OWN_TOOLS
 from smart_router_operator.history.readers.fields import (
     Json,
@@ -32,6 +32,12 @@ _MAX_WRAPPING = 8
 _GEMINI_BUILT_IN = (
     *("google_search", "google_search_retrieval", "google_maps", "enterprise_web_search"),
     *("code_execution", "url_context", "retrieval", "file_search", "computer_use"),
+)
+# How the descriptions of our two tools begin, today and in logs of earlier releases.
+_OWN_DESCRIPTIONS = (
+    "Calls a tool whose declaration is given in the conversation",
+    "Gets you more tools",
+    "More tools exist than are declared here",
 )
 _SEARCH = re.compile(r"tool_search|ToolSearch")
 _UNDATED = datetime.min.replace(tzinfo=UTC)
@@ -98,6 +104,14 @@ class ToolList:
     tokens: int  # 0 if the log has only their names
     deferred: frozenset[str]
     has_search: bool  # the provider's tool search, or a client's
+    digest: str  # the same for the same tools in any order
+    order: str
+
+
+class _Measured(NamedTuple):
+    declaration: Json
+    tokens: float = 0
+    digest: str = ""
 
 
 class LoggedTools:
@@ -109,7 +123,7 @@ class LoggedTools:
         self._names: set[str] = set()
         self._changed: set[str] = set()
         self._lists: dict[int, ToolList] = {}
-        self._declarations: dict[int, tuple[Json, float]] = {}  # each with its tokens
+        self._declarations: dict[int, _Measured] = {}
         self._name_sets: dict[frozenset[str], frozenset[str]] = {}
         self._newest: dict[str, dict[str, tuple[tuple[int, datetime], Json]]] = {}
 
@@ -119,16 +133,19 @@ class LoggedTools:
             return None
         text = logged if isinstance(logged, str) else repr(logged)
         if (key := hash(text)) not in self._lists:
-            sized = list(map(self._sized, self._read(logged)))
-            ours = _ours([declaration for declaration, _ in sized])
-            own = tuple(each for each, _ in sized if each["name"] not in ours)
+            measured = list(map(self._measured, self._read(logged)))
+            ours = _ours([each.declaration for each in measured])
+            own = tuple(each for each, *_ in measured if each["name"] not in ours)
+            digest = joint_digest(each.digest for each in measured)
             self._lists[key] = ToolList(
                 declarations=own,
                 names=self._names_of(own),
                 ours=ours,
-                tokens=round(sum(size for _, size in sized)) if any(map(_detail, own)) else 0,
+                tokens=round(sum(m.tokens for m in measured)) if any(map(_detail, own)) else 0,
                 deferred=self._names_of(each for each in own if each.get("defer_loading")),
                 has_search=bool(_SEARCH.search(text)),
+                digest=digest,
+                order=digest_of(digest, *(str(each["name"]) for each in own)),
             )
         return self._lists[key]
 
@@ -136,14 +153,14 @@ class LoggedTools:
         names = frozenset(str(declaration["name"]) for declaration in declarations)
         return self._name_sets.setdefault(names, names)
 
-    def _sized(self, declaration: Json) -> tuple[Json, float]:
+    def _measured(self, declaration: Json) -> _Measured:
         key = hash(repr(declaration))
         if key not in self._declarations:
             try:
-                tokens = tool_of(declaration).tokens()
-            except (InputError, *MALFORMED):  # `catalogs` reports it, if it is wanted
-                tokens = 0
-            self._declarations[key] = declaration, tokens
+                tool = tool_of(declaration)
+                self._declarations[key] = _Measured(declaration, tool.tokens(), tool.digest())
+            except MALFORMED:  # `catalogs` reports it, if it is wanted
+                self._declarations[key] = _Measured(declaration)
         return self._declarations[key]
 
     def _read(self, logged: Any) -> list[Json]:
@@ -174,8 +191,7 @@ class LoggedTools:
         for declaration in tools.declarations if tools else ():
             name = str(declaration["name"])
             rank = _detail(declaration), time or _UNDATED
-            ours = from_adk and (name in ADK_OWN_TOOLS or name == CALL_TOOL)
-            if ours:
+            if from_adk and (name in ADK_OWN_TOOLS or name == CALL_TOOL):
                 continue
             known_rank, known = newest.setdefault(name, (rank, declaration))
             if known is not declaration and known_rank[0] == rank[0]:
@@ -216,7 +232,7 @@ def _ours(declarations: list[Json]) -> frozenset[str]:
     if described.get(FIND_TOOLS) == described.get(CALL_TOOL) == "":
         return frozenset({FIND_TOOLS, CALL_TOOL})
     return frozenset(
-        name for name, words in described.items() if words.startswith(OWN_DESCRIPTIONS)
+        name for name, words in described.items() if words.startswith(_OWN_DESCRIPTIONS)
     )
 
 

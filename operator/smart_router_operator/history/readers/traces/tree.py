@@ -221,7 +221,7 @@ def _fill(inner: LoggedCall, outer: LoggedCall, is_same: bool) -> None:
     if is_same:
         inner.answered = outer.answered or inner.answered
         inner.usage = fullest(inner.usage, outer.usage)
-        inner.whole = inner.whole or outer.whole
+        inner.whole, inner.prefix = inner.whole or outer.whole, inner.prefix or outer.prefix
     if outer.stamp and (is_same or not inner.stamp):
         inner.stamp = outer.stamp
 

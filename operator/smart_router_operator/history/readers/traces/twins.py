@@ -36,11 +36,7 @@ def without_twins(calls: list[LoggedCall]) -> list[LoggedCall]:
 
 
 def _last_words(call: LoggedCall) -> str | None:
-    return (
-        next((said.user for said in call.asked.backwards() if said.user), None)
-        if call.asked
-        else None
-    )
+    return next((said.user for said in call.messages() if said.user), None)
 
 
 def _model(call: LoggedCall) -> str:
@@ -64,3 +60,4 @@ def _complete(kept: LoggedCall, other: LoggedCall) -> None:
         kept.asked, kept.answered, kept.results = other.asked, other.answered, other.results
     kept.usage, kept.tools = fullest(kept.usage, other.usage), kept.tools or other.tools
     kept.instruction, kept.whole = kept.instruction or other.instruction, other.whole or kept.whole
+    kept.prefix = kept.prefix or other.prefix
