@@ -11,7 +11,8 @@ from smart_router.errors import InputError
 from smart_router.session.key import owner_of
 from smart_router.storage.history import merge_parts
 from smart_router.storage.store import Keys
-from smart_router_operator.api.orders import BigQueryTable, HistorySource, Mounted
+from smart_router_operator.api.orders import HistorySource, Mounted
+from smart_router_operator.api.specs import BigQuerySource
 from smart_router_operator.history.readers import read_catalog, read_history
 from smart_router_operator.history.readers.times import parse_time
 from smart_router_operator.history.sources import load_history, logged_catalogs
@@ -203,7 +204,7 @@ def test_each_query_filters_on_the_partition_aggregates_and_is_capped(logged, bi
     ("url", "refusal", "words"),
     [
         (f"{URL}?maxBytesBilled=1000", None, "more than 1,000 bytes; lower `days`"),
-        (f"{URL}?maxBytesBilled=0", None, "at least 1"),
+        (f"{URL}?maxBytesBilled=0", None, "maxBytesBilled.*1"),
         (f"{URL}?days=0", None, "days must be from 1"),
         (f"{URL}?days=week", None, "days: Input should be a valid integer"),
         (f"{URL}?dyas=3", None, "write bq://PROJECT.DATASET.TABLE"),
@@ -234,7 +235,7 @@ def test_a_job_adds_the_logs_words_to_sessions_recorded_without(logged, bigquery
     wordless[0]["turns"][0]["user"] = ""
     sources = [
         HistorySource(mounted=Mounted(path=str(saved(*wordless)), label="recorded")),
-        HistorySource(big_query=BigQueryTable(project="acme-prod", dataset="agents")),
+        HistorySource(big_query=BigQuerySource(project="acme-prod", dataset="agents")),
     ]
     sessions = load_history(sources, None, Keys("shop", "support"))
     assert facts(sessions) == facts(merge_parts(logged.parts))

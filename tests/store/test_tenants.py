@@ -11,7 +11,7 @@ from smart_router.errors import InputError
 from smart_router.limits import MIB
 from smart_router.storage.history import history_key
 from smart_router.storage.store import SIDECAR_AUDIENCE, Keys, StoreQuotaError
-from smart_router_operator.jobs import retention
+from smart_router_operator.jobs import stored
 from smart_router_operator.store.space import NamespaceQuota
 from tests.store.serving import served_store, token
 from tests.support.sidecar import eventually
@@ -69,7 +69,7 @@ def swept(tmp_path):
         for keys in (SHOP, DESK, BANK):
             served.client(token(keys.namespace)).put(keys.artifact("a"), b"model")
         for days in (90, 7):
-            retention.prune_recordings(served.client(token("shop")), DESK, days, NOW)
+            stored.prune_recordings(served.client(token("shop")), DESK, days, NOW)
         served.kubernetes.deleted_namespaces.add("shop")
         eventually((served.root / ".deleted/shop").exists)
         yield served

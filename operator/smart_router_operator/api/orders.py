@@ -12,6 +12,7 @@ from smart_router.protocol import Wire
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage.rollout import LiveGeneration, Rollout
 from smart_router.storage.store import Keys
+from smart_router_operator.api.specs import BigQuerySource
 from smart_router_operator.api.verdicts import Limits, Share
 
 ORDER_VARIABLE = "SMART_ROUTER_JOB"
@@ -33,22 +34,13 @@ class Mounted(Wire):
     label: str  # what messages call it, such as "support-history/history.jsonl.gz"
 
 
-class BigQueryTable(Wire):
-    project: str
-    dataset: str
-    table: str = "agent_events"
-    days: int = 35
-    agents: list[str] = []
-    max_bytes_billed: int = 100 * 2**30
-
-
 class HistorySource(Wire):
     """Exactly one place is set."""
 
     recorded_days: int | None = None
     mounted: Mounted | None = None
     uri: str | None = None
-    big_query: BigQueryTable | None = None
+    big_query: BigQuerySource | None = None
     database: Mounted | None = None  # a file that holds the URL of ADK's session database
     score: str | None = None  # the log's score that is the sessions' outcome
 

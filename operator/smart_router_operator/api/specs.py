@@ -93,6 +93,10 @@ class BigQuerySource(Documented):
     max_bytes_billed: int | None = Field(default=None, ge=1)
     """The most bytes that a query may scan. The default is 100 GiB."""
 
+    @property
+    def byte_cap(self) -> int:
+        return self.max_bytes_billed or 100 * 2**30
+
 
 class SessionDatabaseSource(Documented):
     secret_name: ObjectName

@@ -10,7 +10,7 @@ from smart_router.protocol import Wire
 from smart_router.storage.store import Keys, Store
 from smart_router_operator.api.orders import Kind, RetrainResult, TrainResult
 from smart_router_operator.api.verdicts import WatchdogResult
-from smart_router_operator.jobs import retention
+from smart_router_operator.jobs import stored
 
 FORMAT_VERSION = 1
 KEPT_ROWS = 500  # of each kind: ten days of the watchdog's default schedule
@@ -49,7 +49,7 @@ def decode(data: bytes, label: str) -> Row:
 
 
 def append(store: Store, keys: Keys, row: Row) -> None:
-    retention.append(store, _prefix(keys, row.kind), row.kind, encode(row), row.time, KEPT_ROWS)
+    stored.append(store, _prefix(keys, row.kind), row.kind, encode(row), row.time, KEPT_ROWS)
 
 
 def latest(store: Store, keys: Keys, kind: Kind) -> Row | None:

@@ -2,7 +2,6 @@
 
 import logging
 from datetime import datetime
-from importlib import import_module
 
 from pydantic import ValidationError
 
@@ -21,9 +20,10 @@ from smart_router_operator.api.orders import (
     WatchdogOrder,
 )
 from smart_router_operator.api.verdicts import WatchdogResult
-from smart_router_operator.jobs import ledger
+from smart_router_operator.jobs import ledger, watchdog
 
-_ORDERS: dict[Kind, type[Order]] = {
+_AnyOrder = TrainOrder | RetrainOrder | WatchdogOrder
+_ORDERS: dict[Kind, type[_AnyOrder]] = {
     "train": TrainOrder,
     "retrain": RetrainOrder,
     "watchdog": WatchdogOrder,
@@ -40,13 +40,22 @@ def run(kind: Kind, order_text: str, now: datetime) -> Wire:
     generation = order.generation if isinstance(order, TrainOrder) else live and live.name
     row = ledger.Row(kind=kind, time=now, generation=generation)
     try:
-        # By name, so that the watchdog does not load the trainer's libraries.
-        result: Wire = import_module(f"{__package__}.{kind}").run(order, store, now)
+        result = _carry_out(order, store, now)
     except Exception as error:
         _record(store, order, row.model_copy(update={"error": failure(error).error}))
         raise
     _record(store, order, row.model_copy(update={kind: result}))
     return result
+
+
+def _carry_out(order: _AnyOrder, store: Store, now: datetime) -> Wire:
+    if isinstance(order, WatchdogOrder):
+        return watchdog.run(order, store, now)
+    from smart_router_operator.jobs import train  # whose libraries the watchdog has no need of
+
+    if isinstance(order, TrainOrder):
+        return train.run(order, store, now)
+    return train.check(order, store, now)
 
 
 def failure(error: Exception) -> Failure:
@@ -69,7 +78,7 @@ def termination_message(answer: Wire) -> bytes:
     return data
 
 
-def _parse(kind: Kind, text: str) -> Order:
+def _parse(kind: Kind, text: str) -> _AnyOrder:
     if not text:
         raise InputError(f"{ORDER_VARIABLE} is not set; the operator runs this command in its Jobs")
     try:

@@ -1,4 +1,4 @@
-"""`job train`: makes an artifact, has it judged, and stores it unless it is rejected."""
+"""`job train` and `job retrain`, which read the same inputs."""
 
 import hashlib
 import logging
@@ -7,18 +7,20 @@ from datetime import datetime
 from smart_router.errors import InputError
 from smart_router.storage.artifact import Artifact, decode, encode
 from smart_router.storage.store import AlreadyExistsError, Keys, Store
-from smart_router_operator.api.orders import TrainOrder, TrainResult
-from smart_router_operator.evaluation import promotion
+from smart_router_operator.api.orders import RetrainOrder, RetrainResult, TrainOrder, TrainResult
+from smart_router_operator.evaluation import promotion, succession
 from smart_router_operator.evaluation.held_out import TrainingInputs
-from smart_router_operator.jobs import retention
-from smart_router_operator.jobs.inputs import fetch_artifact, load_inputs
+from smart_router_operator.history import sources
+from smart_router_operator.history.readers import read_catalog
+from smart_router_operator.jobs.stored import add_report, fetch_artifact
 from smart_router_operator.training import gates, trainer
 
 _log = logging.getLogger(__name__)
 
 
 def run(order: TrainOrder, store: Store, now: datetime) -> TrainResult:
-    inputs, rival = load_inputs(order, store, now), None
+    """Makes an artifact, has it judged, and stores it unless it is rejected."""
+    inputs, rival = _load_inputs(order, store, now), None
     if (live := order.must_beat) and not live.observing:
         rival = fetch_artifact(store, live.artifact, live.sha256)
     if inputs.shortfall():
@@ -35,7 +37,7 @@ def run(order: TrainOrder, store: Store, now: datetime) -> TrainResult:
         facts["sha256"] = _keep(store, order.keys, data)
     result = report.result.model_copy(update=facts)
     text = report.model_copy(update={"result": result}).model_dump_json(indent=2)
-    retention.add_report(store, order.keys, order.generation, text.encode(), now)
+    add_report(store, order.keys, order.generation, text.encode(), now)
     return result
 
 
@@ -86,3 +88,21 @@ def _fit(inputs: TrainingInputs) -> Artifact:
         top_up=inputs.order.rollout.top_up,
         pricing=inputs.order.rollout.pricing,
     )
+
+
+def check(order: RetrainOrder, store: Store, now: datetime) -> RetrainResult:
+    """Says whether a successor is due. It trains nothing."""
+    live = order.rollout.generation
+    artifact = fetch_artifact(store, live.artifact, live.sha256) if live else None
+    return succession.check(order, _load_inputs(order, store, now), artifact)
+
+
+def _load_inputs(order: TrainOrder | RetrainOrder, store: Store, now: datetime) -> TrainingInputs:
+    sessions = sources.load_history(order.history, store, order.keys, now)
+    declared = sources.recorded_catalogs(store, order.keys, order.recorded_days, now)
+    if order.catalog:
+        tools = read_catalog(order.catalog.path, order.catalog.label)
+    else:
+        declared = declared or sources.logged_catalogs(order.history)
+        tools = sources.union(declared)
+    return TrainingInputs(order, now, sessions, tools, declared)

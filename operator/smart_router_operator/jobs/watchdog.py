@@ -8,7 +8,7 @@ from smart_router.storage.store import Store, StoreError
 from smart_router_operator.api.orders import WatchdogOrder
 from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.history import sources
-from smart_router_operator.jobs import retention
+from smart_router_operator.jobs import stored
 from smart_router_operator.watchdog.epochs import review_rollout
 
 _log = logging.getLogger(__name__)
@@ -27,19 +27,17 @@ def run(order: WatchdogOrder, store: Store, now: datetime) -> WatchdogResult:
 
 
 def _live_artifact(order: WatchdogOrder, store: Store) -> Artifact | None:
-    from smart_router_operator.jobs.inputs import fetch_artifact  # it loads the trainer's libraries
-
     live = order.rollout.generation
-    found = fetch_artifact(store, live.artifact, live.sha256) if live else None
+    found = stored.fetch_artifact(store, live.artifact, live.sha256) if live else None
     return found if isinstance(found, Artifact) else None
 
 
 def _prune(order: WatchdogOrder, store: Store, now: datetime) -> None:
     try:
-        retention.prune_recordings(store, order.keys, order.retention_days, now)
+        stored.prune_recordings(store, order.keys, order.retention_days, now)
         # An empty list may only mean that a restore has not reached the generations yet.
         if order.keep_artifacts:
             live = [order.rollout.generation.sha256] if order.rollout.generation else []
-            retention.prune_artifacts(store, order.keys, order.keep_artifacts + live, now)
+            stored.prune_artifacts(store, order.keys, order.keep_artifacts + live, now)
     except StoreError as error:  # a bucket that forbids deletion must not cost a verdict
         _log.warning("the store was not pruned: %s", error)

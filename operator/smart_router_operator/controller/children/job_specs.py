@@ -46,8 +46,7 @@ class JobSources:
         if source.recorded:
             return orders.HistorySource(recorded_days=source.recorded.days)
         if source.big_query:
-            table = source.big_query.model_dump(exclude_none=True)
-            return orders.HistorySource(big_query=orders.BigQueryTable.model_validate(table))
+            return orders.HistorySource(big_query=source.big_query)
         if database := source.session_database:
             url_file = self._mount("secret", database.secret_name, database.key)
             return orders.HistorySource(database=url_file)

@@ -9,7 +9,7 @@ from smart_router.session.key import SessionKey
 from smart_router.storage.history import bulk_loading, compact, merge_parts
 from smart_router.storage.outcomes import attach_outcomes, is_late_outcome
 from smart_router.storage.redaction import without_secrets
-from smart_router_operator.api.orders import BigQueryTable
+from smart_router_operator.api.specs import BigQuerySource
 from smart_router_operator.history.readers.calls.exchanges import Exchange
 from smart_router_operator.history.readers.fields import Json, at
 from smart_router_operator.history.readers.files.documents import documents
@@ -79,7 +79,7 @@ class History:
                 else:
                     self._read_file(file)
 
-    def query(self, table: BigQueryTable) -> None:
+    def query(self, table: BigQuerySource) -> None:
         from smart_router_operator.history.readers.adk import bigquery
 
         if self._wants_tools:

@@ -15,7 +15,7 @@ from google.cloud import bigquery
 from smart_router.errors import InputError, SmartRouterError
 from smart_router.protocol import Session
 from smart_router.storage.history import bulk_loading
-from smart_router_operator.api.orders import BigQueryTable
+from smart_router_operator.api.specs import BigQuerySource
 from smart_router_operator.history.readers.adk import analytics
 from smart_router_operator.history.readers.fields import MAX_TEXT_CHARS, at, decoded
 from smart_router_operator.history.readers.tools.declarations import LoggedTools
@@ -119,7 +119,7 @@ GROUP BY agent, JSON_VALUE(tool, '$.name'), JSON_VALUE(tool, '$')
 """
 
 
-def query_sessions(table: BigQueryTable) -> list[Session]:
+def query_sessions(table: BigQuerySource) -> list[Session]:
     try:
         return _query_sessions(table, _SESSIONS.replace("{event_id}", "event_id"))
     except InputError as error:
@@ -129,7 +129,7 @@ def query_sessions(table: BigQueryTable) -> list[Session]:
     return _query_sessions(table, _SESSIONS.replace("{event_id}", "NULL"))
 
 
-def _query_sessions(table: BigQueryTable, sql: str) -> list[Session]:
+def _query_sessions(table: BigQuerySource, sql: str) -> list[Session]:
     since = _since(table)
     rows = _query(
         table,
@@ -152,27 +152,25 @@ def _trail(row: Any) -> analytics.Trail:
     return trail
 
 
-def query_tools(table: BigQueryTable, logged: LoggedTools) -> None:
+def query_tools(table: BigQuerySource, logged: LoggedTools) -> None:
     since = _since(table)
     rows = _query(table, _CATALOGS, bigquery.ScalarQueryParameter("since", "TIMESTAMP", since))
     for row in rows:
         logged.add_analytics(row["agent"] or "", [decoded(row["declaration"])], since)
 
 
-def _since(table: BigQueryTable) -> datetime:
+def _since(table: BigQuerySource) -> datetime:
     if not 1 <= table.days <= _MAX_DAYS:
         raise InputError(f"BigQuery: days must be from 1 to {_MAX_DAYS}, not {table.days}")
     return datetime.now(UTC) - timedelta(days=table.days)
 
 
-def _query(table: BigQueryTable, sql: str, *parameters: Any) -> Iterator[Any]:
+def _query(table: BigQuerySource, sql: str, *parameters: Any) -> Iterator[Any]:
     name = f"{table.project}.{table.dataset}.{table.table}"
     if not _TABLE_NAME.fullmatch(name):
         raise InputError(f"{name!r} is not the name of a BigQuery table")
-    if table.max_bytes_billed < 1:  # BigQuery would take 0 for no cap
-        raise InputError("BigQuery: maxBytesBilled must be at least 1")
     config = bigquery.QueryJobConfig(
-        maximum_bytes_billed=table.max_bytes_billed,
+        maximum_bytes_billed=table.byte_cap,
         labels={"application": "smart-router"},
         query_parameters=[
             *parameters,
@@ -186,7 +184,7 @@ def _query(table: BigQueryTable, sql: str, *parameters: Any) -> Iterator[Any]:
             rows = job.result(timeout=_TIMEOUT_SECONDS)
             print(
                 f"BigQuery: scanned {_size(job.total_bytes_processed)} of {name} "
-                f"(billed {_size(job.total_bytes_billed)}, cap {_size(table.max_bytes_billed)}) "
+                f"(billed {_size(job.total_bytes_billed)}, cap {_size(table.byte_cap)}) "
                 f"for {rows.total_rows:,} rows from the last {table.days} days",
                 file=sys.stderr,
             )
@@ -201,14 +199,14 @@ def _client(project: str) -> bigquery.Client:
     return bigquery.Client(project, credentials=AnonymousCredentials() if emulated else None)  # type: ignore[no-untyped-call]
 
 
-def _clear(error: Exception, name: str, table: BigQueryTable) -> SmartRouterError:
+def _clear(error: Exception, name: str, table: BigQuerySource) -> SmartRouterError:
     details: dict[str, str] = next(iter(getattr(error, "errors", None) or []), {})
     reason, message = details.get("reason"), details.get("message") or str(error)
     if isinstance(error, GoogleAuthError):
         return SmartRouterError(f"no usable Google credentials for BigQuery: {message}")
     if reason == "bytesBilledLimitExceeded":
         return InputError(
-            f"{name}: the query would bill more than {_size(table.max_bytes_billed)}; lower "
+            f"{name}: the query would bill more than {_size(table.byte_cap)}; lower "
             f"`days`, name the `agents` or raise `maxBytesBilled`. BigQuery said: {message}"
         )
     if reason == "accessDenied":

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from smart_router.errors import InputError, first_problem
 from smart_router.limits import MIB
 from smart_router.storage.store import NotFoundError
-from smart_router_operator.api.orders import BigQueryTable
+from smart_router_operator.api.specs import BigQuerySource
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.printing import progress
 
@@ -83,7 +83,7 @@ def shown(location: Location) -> str:
     return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", str(location))
 
 
-def bigquery_table(location: Location) -> BigQueryTable | None:
+def bigquery_table(location: Location) -> BigQuerySource | None:
     found = _BIGQUERY.fullmatch(str(location))
     if not found:
         return None
@@ -97,7 +97,7 @@ def bigquery_table(location: Location) -> BigQueryTable | None:
     agents = [agent for agent in options.get("agents", "").split(",") if agent]
     fields = dict(zip(("project", "dataset", "table"), names, strict=True))
     try:
-        return BigQueryTable.model_validate({**fields, **options, "agents": agents})
+        return BigQuerySource.model_validate({**fields, **options, "agents": agents})
     except ValidationError as error:
         raise InputError(f"{location}: {first_problem(error)}") from error
 

@@ -1,14 +1,18 @@
-"""How long an app's objects stay in the store."""
+"""An app's objects in the store: reading an artifact, adding a report, and how long each stays."""
 
+import hashlib
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from smart_router.errors import InputError
+from smart_router.storage.artifact import Artifact, decode
 from smart_router.storage.history import day_prefix
 from smart_router.storage.store import (
     AlreadyExistsError,
     Keys,
+    NotFoundError,
     Store,
     StoreFullError,
     StoreQuotaError,
@@ -17,6 +21,19 @@ from smart_router.storage.store import (
 KEPT_REPORTS = 50
 # The list of artifacts in use lags behind a Job, by as long as the operator is down.
 ARTIFACT_GRACE = timedelta(days=7)
+
+
+def fetch_artifact(store: Store, key: str, sha256: str) -> Artifact | str:
+    """The artifact, or why it is lost for good. A store that is merely down raises."""
+    try:
+        data = store.get(key)
+        if hashlib.sha256(data).hexdigest() != sha256:
+            return f"the artifact {sha256[:12]} does not match its SHA-256"
+        return decode(data)
+    except NotFoundError:
+        return f"the artifact {sha256[:12]} is not in the store"
+    except InputError as error:
+        return str(error)
 
 
 def append(store: Store, prefix: str, name: str, data: bytes, now: datetime, keep: int) -> None:
