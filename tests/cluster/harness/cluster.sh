@@ -64,7 +64,8 @@ cmd_install() {
     say "not root: installed only what 'up --control-plane-only' needs"
   elif [[ $(dpkg-query -W -f '${db:Status-Status}\n' "${DEBIAN_PACKAGES[@]}" 2>&1 | sort -u) != installed ]]; then
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${DEBIAN_PACKAGES[@]}"
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=600 \
+      --no-install-recommends "${DEBIAN_PACKAGES[@]}"
   fi
 }
 

@@ -42,7 +42,8 @@ DOCKERFILE
 cmd_install() {
   ! type buildah mmdebstrap &>/dev/null || return 0
   apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends buildah mmdebstrap
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=600 \
+    --no-install-recommends buildah mmdebstrap
 }
 
 # The build downloads as the host does: it is lent the host's CA bundle and model hub settings.
