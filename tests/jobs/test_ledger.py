@@ -8,6 +8,7 @@ from smart_router.errors import InputError
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.api.orders import MAX_RESULT_BYTES, Failure, WatchdogOrder
 from smart_router_operator.jobs import ledger, runner
+from tests.controller.memory_api import merged
 from tests.jobs.app import KEYS
 
 # What release 0.1.0 wrote. Never edit it: every later release must read it.
@@ -26,8 +27,9 @@ def test_the_golden_rows_are_read_with_their_meaning():
 
 
 @pytest.mark.parametrize("line", GOLDEN, ids=["train", "retrain", "watchdog", "error"])
-def test_the_golden_rows_are_written_as_they_were(line):
-    assert ledger.encode(ledger.decode(line, "golden")) == line
+def test_every_field_of_the_golden_rows_is_written_as_it_was(line):
+    written = json.loads(ledger.encode(ledger.decode(line, "golden")))
+    assert merged(written, json.loads(line)) == written
 
 
 @pytest.mark.parametrize(

@@ -204,8 +204,8 @@ def test_each_query_filters_on_the_partition_aggregates_and_is_capped(logged, bi
     ("url", "refusal", "words"),
     [
         (f"{URL}?maxBytesBilled=1000", None, "more than 1,000 bytes; lower `days`"),
-        (f"{URL}?maxBytesBilled=0", None, "maxBytesBilled.*1"),
-        (f"{URL}?days=0", None, "days must be from 1"),
+        (f"{URL}?maxBytesBilled=0", None, "maxBytesBilled: Input should be greater"),
+        (f"{URL}?days=0", None, "days: Input should be greater"),
         (f"{URL}?days=week", None, "days: Input should be a valid integer"),
         (f"{URL}?dyas=3", None, "write bq://PROJECT.DATASET.TABLE"),
         ("bq://agents.agent_events", None, "write bq://PROJECT.DATASET.TABLE"),

@@ -22,7 +22,6 @@ from smart_router_operator.history.readers.tools.declarations import LoggedTools
 
 # A table's name cannot be a parameter, so it is held to what cannot leave its backticks.
 _TABLE_NAME = re.compile(r"[\w.:-]+\.\w+\.[\w -]+")
-_MAX_DAYS = 3650
 _TIMEOUT_SECONDS = 1800
 
 # One row for each session. Reading from a day before @since finds the sessions that began
@@ -160,8 +159,6 @@ def query_tools(table: BigQuerySource, logged: LoggedTools) -> None:
 
 
 def _since(table: BigQuerySource) -> datetime:
-    if not 1 <= table.days <= _MAX_DAYS:
-        raise InputError(f"BigQuery: days must be from 1 to {_MAX_DAYS}, not {table.days}")
     return datetime.now(UTC) - timedelta(days=table.days)
 
 
