@@ -55,9 +55,11 @@ def exports():
 
 def commands():
     for name, command in typer.main.get_command(build_app()).commands.items():
+        prefix = command.context_settings.get("auto_envvar_prefix")
         for option in [] if command.hidden else command.params:
             if not getattr(option, "hidden", False):
-                variable = f" ${option.envvar}" if option.envvar else ""
+                has_one = prefix and getattr(option, "allow_from_autoenv", False)
+                variable = f" ${prefix}_{option.name.upper()}" if has_one else ""
                 yield from (f"command {name} {flag}{variable}" for flag in option.opts)
 
 

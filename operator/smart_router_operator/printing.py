@@ -6,6 +6,7 @@ as `\\x1b`, and never lets a terminal act on it.
 
 import json
 import logging
+import os
 import re
 import sys
 import textwrap
@@ -56,6 +57,13 @@ class _PrintableRecord(logging.LogRecord):
 def make_logs_printable() -> None:
     """Covers libraries' logs too, whichever handler prints them."""
     logging.setLogRecordFactory(_PrintableRecord)
+
+
+def start_server_log(package: str) -> None:
+    """With times, and with what `package` is doing as well as everyone's warnings."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    level = logging.DEBUG if os.environ.get("SMART_ROUTER_DEBUG") else logging.INFO
+    logging.getLogger(package).setLevel(level)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -34,9 +34,9 @@ def server_of(sidecar):
 
 def test_every_flag_has_its_variable():
     command = typer.main.get_command(build_app("sidecar"))
-    variables = {flag.name: flag.envvar for flag in command.params if flag.name != "as_json"}
-    names = [*SidecarOptions.model_fields, "proxy_port", "upstream"]
-    assert variables == {name: f"SMART_ROUTER_{name.upper()}" for name in names}
+    names = {*SidecarOptions.model_fields, "proxy_port", "upstream"}
+    assert {flag.name for flag in command.params if flag.allow_from_autoenv} == names
+    assert command.context_settings["auto_envvar_prefix"] == "SMART_ROUTER"
 
 
 @pytest.mark.parametrize(

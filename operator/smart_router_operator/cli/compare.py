@@ -1,5 +1,3 @@
-"""`smart-router compare`"""
-
 import signal
 import sys
 from pathlib import Path
@@ -8,9 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from smart_router_operator import printing
-from smart_router_operator.cli.model_options import ArtifactFolder
-from smart_router_operator.cli.options import AsJson, PricingFile, read_pricing
-from smart_router_operator.cli.replay_options import Recovery, TopUpChoice
+from smart_router_operator.cli.options import (
+    ArtifactFolder,
+    AsJson,
+    PricingFile,
+    Recovery,
+    TopUpChoice,
+    read_pricing,
+)
 
 if TYPE_CHECKING:
     from smart_router_operator.compare.pairs import Comparison, PairedChange

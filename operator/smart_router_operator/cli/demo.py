@@ -1,5 +1,3 @@
-"""`smart-router demo`"""
-
 import signal
 import sys
 import textwrap

@@ -1,19 +1,15 @@
-"""`smart-router disable`"""
-
-from typing import Annotated
-
-import typer
-
-from smart_router_operator.cli.options import AsJson, Namespace
+from smart_router_operator.cli.options import AppName, AsJson, Namespace
 from smart_router_operator.printing import print_json, print_wrapped
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The app's name.")],
+    name: AppName,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
-    """Turn an app's routing off within seconds, even while the operator is down.
+    """Turn an app's routing off within seconds.
+
+    It works even while the operator is down.
 
     \b
     Example:

@@ -6,24 +6,24 @@ import typer
 from smart_router.errors import InputError
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router_operator import printing
-from smart_router_operator.cli.model_options import (
-    ArtifactFolder,
-    EmbedderName,
-    Judges,
-    MaxDeclarations,
-    RoutedShare,
-    TargetComplete,
-    model_settings,
-)
 from smart_router_operator.cli.options import (
+    ArtifactFolder,
     AsJson,
     CatalogFile,
+    EmbedderName,
     HistoryFiles,
+    Judges,
+    KeepCache,
+    MaxDeclarations,
     PricingFile,
+    Recovery,
+    RoutedShare,
     SessionsPerDay,
+    TargetComplete,
+    TopUpChoice,
+    model_settings,
     read_pricing,
 )
-from smart_router_operator.cli.replay_options import KeepCache, Recovery, TopUpChoice
 
 if TYPE_CHECKING:
     from smart_router_operator.evaluation.evaluate import Evaluation
@@ -63,7 +63,7 @@ def command(
     sessions_per_day: SessionsPerDay = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replay a history to estimate a router's misses and saving, beside its alternatives.
+    """Replay a history to estimate a router's misses and saving.
 
     Without --artifact, it trains on four fifths of the history and tests on the rest.
 

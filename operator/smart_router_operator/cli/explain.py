@@ -6,9 +6,16 @@ import typer
 from smart_router.errors import InputError
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router_operator import printing
-from smart_router_operator.cli.model_options import ArtifactFolder, MaxDeclarations, RoutedShare
-from smart_router_operator.cli.options import AsJson, PricingFile, read_pricing
-from smart_router_operator.cli.replay_options import Recovery, TopUpChoice
+from smart_router_operator.cli.options import (
+    ArtifactFolder,
+    AsJson,
+    MaxDeclarations,
+    PricingFile,
+    Recovery,
+    RoutedShare,
+    TopUpChoice,
+    read_pricing,
+)
 
 if TYPE_CHECKING:
     from smart_router.routing.outcome import Explanation, MenuChoice

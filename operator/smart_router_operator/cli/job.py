@@ -1,12 +1,11 @@
-"""`smart-router job`"""
-
-import logging
 import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from smart_router_operator.printing import start_server_log
 
 
 def command(
@@ -27,8 +26,7 @@ def command(
     from smart_router_operator.api.orders import ORDER_VARIABLE, RESULT_FILE
     from smart_router_operator.jobs import runner
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger(runner.__package__).setLevel(logging.INFO)
+    start_server_log("smart_router_operator.jobs")
     if result_file is None:
         result_file = Path(RESULT_FILE if Path(RESULT_FILE).exists() else os.devnull)
     try:

@@ -2,6 +2,7 @@
 
 Each command is the function `command` of a module here. Those modules import the product only
 inside that function, which keeps `--help` quick and lets a bare install name a missing extra.
+A module may also give the parser its own `Command` class and `SETTINGS`.
 """
 
 import os
@@ -28,7 +29,7 @@ Examples:
 """
 
 # By what a person is doing, and in the order that a newcomer meets them.
-_GROUPS = {
+GROUPS = {
     "See what you would save": ("try", "demo", "qualify"),
     "Train a router and test it": (
         *("readiness", "train", "evaluate", "explain", "compare", "check-arguments"),
@@ -42,7 +43,7 @@ _OTHER_EXTRAS = {"demo": "all", "explain": "sidecar", "compare": "compare", "sid
 # Each command, with the extra that it needs.
 EXTRAS = {
     name: _OTHER_EXTRAS.get(name, "operator")
-    for names in (*_GROUPS.values(), _PRIVATE_COMMANDS)
+    for names in (*GROUPS.values(), _PRIVATE_COMMANDS)
     for name in names
 }
 _SETTINGS = {"help_option_names": ["-h", "--help"]}
@@ -52,7 +53,7 @@ _EXTRA_BY_MODULE = {"google.api_core": "gcp", "google.cloud": "gcp", "mcp": "opt
 class _GroupedHelp(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
-        for title, names in _GROUPS.items():
+        for title, names in GROUPS.items():
             summaries = (self.commands[name].get_short_help_str(sys.maxsize) for name in names)
             with formatter.section(title):
                 formatter.write_dl(
@@ -73,9 +74,12 @@ def build_app(only: str | None = None) -> typer.Typer:
         app.callback(help=_HELP, no_args_is_help=True)(_root)
     for name in [only] if only else EXTRAS:
         module = import_module(f"{__package__}.{name.replace('-', '_')}")
-        hidden = name in _PRIVATE_COMMANDS
-        parser = getattr(module, "Command", None)
-        app.command(name, cls=parser, hidden=hidden, context_settings=_SETTINGS)(module.command)
+        app.command(
+            name,
+            cls=getattr(module, "Command", None),
+            hidden=name in _PRIVATE_COMMANDS,
+            context_settings=_SETTINGS | getattr(module, "SETTINGS", {}),
+        )(module.command)
     return app
 
 

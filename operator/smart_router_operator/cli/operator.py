@@ -1,12 +1,11 @@
-"""`smart-router operator`"""
-
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from smart_router.errors import InputError, first_problem
-from smart_router_operator.cli.options import AsJson
+from smart_router_operator.cli.options import AsJson, Host
+from smart_router_operator.printing import start_server_log
 
 
 def command(
@@ -44,10 +43,7 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME", help="Watch only this namespace. May be repeated."),
     ] = None,
-    host: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="Where to listen. Default: every interface."),
-    ] = None,
+    host: Host = None,
     webhook_port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, help="The webhook's HTTPS port.")
     ] = 10250,
@@ -56,7 +52,9 @@ def command(
     ] = 8080,
     as_json: AsJson = False,
 ) -> None:
-    """Run the operator and the webhook that injects sidecars. The chart runs this.
+    """Run the operator and the webhook that injects sidecars.
+
+    The chart runs this.
 
     \b
     Example:
@@ -64,8 +62,6 @@ def command(
     """
     import asyncio
     import json
-    import logging
-    import os
 
     from pydantic import ValidationError
 
@@ -90,9 +86,7 @@ def command(
         as_text = f"Serving the webhook on port {webhook}, and metrics on port {metrics}"
         print(json.dumps(ports) if as_json else as_text, flush=True)
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    level = logging.DEBUG if os.environ.get("SMART_ROUTER_DEBUG") else logging.INFO
-    logging.getLogger("smart_router_operator").setLevel(level)
+    start_server_log("smart_router_operator")
     secrets = tuple(image_pull_secret or ())
     installation = Installation(
         image, StoreAddress(url=store), image_pull_policy, secrets, sidecar_image, resources

@@ -1,14 +1,19 @@
 """The flags that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from smart_router.errors import InputError, first_problem
+
 if TYPE_CHECKING:
     from smart_router.providers.pricing import Price
+    from smart_router.routing.settings import ModelSettings
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+AsJson = Annotated[
+    bool, typer.Option("--json", allow_from_autoenv=False, help="Print the result as JSON.")
+]
 CatalogFile = Annotated[
     Path, typer.Option("--catalog", metavar="FILE", help="The file that declares the tools.")
 ]
@@ -53,6 +58,49 @@ SessionsPerDay = Annotated[
         "--sessions-per-day", min=1, metavar="N", help="Your traffic, for the saving per month."
     ),
 ]
+TargetComplete = Annotated[
+    float,
+    typer.Option(metavar="X", help="The share of sessions that must keep every tool they need."),
+]
+Judges = Annotated[
+    str,
+    typer.Option(
+        metavar="NAMES", help="Any of xgboost, prototype and llm_live, separated by commas."
+    ),
+]
+EmbedderName = Annotated[
+    str | None,
+    typer.Option(
+        "--embedder",
+        metavar="MODEL",
+        help="An ONNX sentence model (name or folder), gemini, or a gemini-embedding-* model.",
+    ),
+]
+ArtifactFolder = Annotated[
+    Path | None,
+    typer.Option("--artifact", metavar="DIR", help="The folder that `train` or `pull` wrote."),
+]
+RoutedShare = Annotated[
+    float,
+    typer.Option(min=0.001, max=1, metavar="X", help="The share of all sessions that is routed."),
+]
+MaxDeclarations = Annotated[
+    int, typer.Option(min=1, metavar="N", help="The most tools that the model accepts.")
+]
+TopUpChoice = Annotated[
+    Literal["none", "append", "lean"],
+    typer.Option(metavar="HOW", help="The kind of top-up: none, append or lean."),
+]
+Recovery = Annotated[
+    bool, typer.Option(help="Let the model ask for tools with find_tools. Always on with lean.")
+]
+KeepCache = Annotated[
+    bool, typer.Option(help="Send the tools in a steady order, and add missing cache marks.")
+]
+AppName = Annotated[str, typer.Argument(metavar="NAME", help="The app's name.")]
+Host = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Where to listen. Default: every interface.")
+]
 
 
 def read_pricing(path: Path | None) -> dict[str, "Price"]:
@@ -60,3 +108,23 @@ def read_pricing(path: Path | None) -> dict[str, "Price"]:
     from smart_router_operator.api.pricing_file import read_overrides
 
     return read_overrides(path) if path else {}
+
+
+def model_settings(judges: str, embedder: str | None, **menus: float | None) -> "ModelSettings":
+    from pydantic import ValidationError
+
+    from smart_router.routing.settings import ModelSettings
+
+    remote = embedder is not None and (embedder == "gemini" or "gemini-embedding" in embedder)
+    fields = {
+        "judges": [name.strip() for name in judges.split(",")],
+        "embedder": {
+            "provider": "gemini" if remote else "local",
+            "model": None if embedder == "gemini" else embedder,
+        },
+        "menus": menus,
+    }
+    try:
+        return ModelSettings.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error

@@ -1,12 +1,10 @@
-"""`smart-router pull`"""
-
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smart_router_operator.cli.options import AsJson, Namespace
+from smart_router_operator.cli.options import AppName, AsJson, Namespace
 from smart_router_operator.printing import print_json, print_text
 
 if TYPE_CHECKING:
@@ -14,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The app's name.")],
+    name: AppName,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
     days: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many days of history to fetch.")
@@ -22,7 +20,7 @@ def command(
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fetch an app's live artifact, catalogue, history and reports.
+    """Fetch an app's artifact, catalogue, history and reports.
 
     \b
     Example:

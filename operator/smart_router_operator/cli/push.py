@@ -1,22 +1,16 @@
-"""`smart-router push`"""
-
-from typing import Annotated
-
-import typer
-
 from smart_router.errors import InputError
-from smart_router_operator.cli.options import AsJson, HistoryFiles, Namespace, ScoreName
+from smart_router_operator.cli.options import AppName, AsJson, HistoryFiles, Namespace, ScoreName
 from smart_router_operator.printing import print_json, print_text
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The app's name.")],
+    name: AppName,
     history: HistoryFiles,
     score: ScoreName = None,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
-    """Put past sessions into an app's store, where training finds them.
+    """Put past sessions into an app's store, for training.
 
     It stores each session's opening message, the names of the tools it called and its token
     counts. Later messages are stored only if the app's Holdout has `history.text: turns`.

@@ -86,7 +86,7 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate what pruning would save, in dollars, from the tool declarations alone.
+    """Estimate the saving from the tool declarations alone.
 
     It needs no cluster and no credentials. Each agent gets a verdict: GO, TRAP (the bill would
     rise), TOO_SMALL (not worth it) or OVER_LIMIT (more tools than the model accepts).

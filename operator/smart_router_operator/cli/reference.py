@@ -9,51 +9,51 @@ from typing import Any
 
 import typer.main
 
-from smart_router_operator.cli.main import EXTRAS, build_app
+from smart_router_operator.cli.main import EXTRAS, GROUPS, build_app
 
 PAGE = Path("docs/reference/commands.md")
 _INTRODUCTION = """\
 <!-- Written by `make generate` from the help texts in cli/. Do not edit. -->
 # Commands
 
-A bare install has only the plugin. Each command needs an extra, which you install from a clone with
-`pip install '.[operator]'`. The `operator` extra includes `sidecar`, and `gcp` adds BigQuery and
-Cloud Storage.
+`smart-router COMMAND --help` explains each flag and gives its default. All commands but `try` take
+`--json`, and `--catalog` and `--history` read [several formats](files.md).
 
-Every command takes `--help`, and all but `try` take `--json`. `--catalog` and `--history`
-read [several formats](files.md). The exit code is 0 for success, 2 for a bad flag or file, and 1
-for any other failure. Set `SMART_ROUTER_DEBUG=1` to see an error's traceback.
+A bare install has only the plugin. Most commands need the `operator` extra, which includes
+`sidecar`. From a clone, run `pip install '.[operator]'`. The `gcp` extra adds BigQuery and Cloud
+Storage.
+
+The exit code is 0 for success, 2 for a bad flag or file, and 1 for any other failure. Set
+`SMART_ROUTER_DEBUG=1` to see an error's traceback.
 """
 
 
 def page() -> str:
     group: Any = typer.main.get_command(build_app())
     lines = [_INTRODUCTION]
-    for name, command in group.commands.items():
-        if not command.hidden:
-            lines += _section(name, command)
+    for title, names in GROUPS.items():
+        lines.append(f"## {title}\n")
+        lines += (f"{part}\n" for name in names for part in _section(name, group.commands[name]))
     return "\n".join(lines)
 
 
 def _section(name: str, command: Any) -> Iterator[str]:
     about, examples = re.split(r"\n\n\x08\nExamples?:\n", inspect.cleandoc(command.help))
     summary, *details = _as_markdown(about).split("\n\n")
-    yield from (f"## {name}", "", f"{summary} (Extra: `{EXTRAS[name]}`.)", "")
-    yield from ("```sh", textwrap.dedent(examples), "```", "")
-    yield from (f"{paragraph}\n" for paragraph in details)
-    if rows := [_row(each) for each in command.params if each.name != "as_json"]:
-        yield from ("| Option | Meaning |", "|---|---|", *rows, "")
-
-
-def _row(parameter: Any) -> str:
-    flags = [flag for flag in parameter.opts + parameter.secondary_opts if flag.startswith("-")]
-    usage = f"{', '.join(flags)} {parameter.metavar or ''}".strip()
-    meaning = _as_markdown(parameter.help)
-    if parameter.required:
-        meaning += " Required."
-    elif parameter.default is not None and parameter.default is not False:
-        meaning += f" Default: `{parameter.default}`."
-    return f"| `{usage}` | {meaning} |"
+    extra = "" if EXTRAS[name] == "operator" else f" It needs the `{EXTRAS[name]}` extra."
+    yield from (f"### {name}", summary + extra, f"```sh\n{textwrap.dedent(examples)}\n```")
+    yield from details
+    flags = {
+        each.opts[0]: each.help
+        for each in command.params
+        if each.param_type_name == "option" and each.name != "as_json"
+    }
+    if command.context_settings.get("auto_envvar_prefix"):  # people set these in manifests
+        rows = (f"| `{flag}` | {_as_markdown(meaning)} |" for flag, meaning in flags.items())
+        yield "\n".join(["| Flag | Meaning |", "|---|---|", *rows])
+    elif flags:
+        listed = f"Flags: {', '.join(f'`{flag}`' for flag in flags)}."
+        yield textwrap.fill(listed, 100, break_on_hyphens=False)
 
 
 def _as_markdown(text: str) -> str:

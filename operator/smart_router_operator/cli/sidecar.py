@@ -1,5 +1,3 @@
-"""`smart-router sidecar`"""
-
 import json
 import logging
 import os
@@ -8,159 +6,113 @@ from typing import Annotated, Any
 import typer
 
 from smart_router_operator.cli.options import AsJson, read_pricing
+from smart_router_operator.printing import start_server_log
 
 # Values stay text until the server checks them, so that under --supervise a bad variable
 # cannot end PID 1 and take the pod out of service.
 Text = str | None
+SETTINGS = {"auto_envvar_prefix": "SMART_ROUTER"}
 _NOT_THE_SERVERS = {"as_json", "proxy_port", "upstream"}
 
 
-def _option(name: str, metavar: str | None, meaning: str) -> Any:
-    variable = "SMART_ROUTER_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=meaning)
-
-
-def _switch(name: str, meaning: str) -> Any:
-    variable = "SMART_ROUTER_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}/--no-{name}", envvar=variable, help=f"{meaning} Default: on.")
+def _flag(metavar: str | None, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=meaning)
 
 
 def command(
     context: typer.Context,
     artifact: Annotated[
-        Text,
-        _option(
-            "artifact", "DIR", "The folder that `train` or `pull` wrote. Default: route untrained."
-        ),
+        Text, _flag("DIR", "The folder that `train` or `pull` wrote. Default: route untrained.")
     ] = None,
     mode: Annotated[
-        Text, _option("mode", "MODE", "disabled (or off), shadow or active. Default: disabled.")
+        Text, _flag("MODE", "disabled (or off), shadow or active. Default: disabled.")
     ] = None,
     route_fraction: Annotated[
-        Text, _option("route-fraction", "X", "The share of sessions to enrol. Default: 0.")
+        Text, _flag("X", "The share of sessions to enrol. Default: 0.")
     ] = None,
     holdout_fraction: Annotated[
-        Text,
-        _option(
-            "holdout-fraction",
-            "X",
-            "The share of enrolled sessions that keeps the full list. Default: 0.1.",
-        ),
+        Text, _flag("X", "The share of enrolled sessions that keeps the full list. Default: 0.1.")
     ] = None,
     never_prune: Annotated[
-        Text, _option("never-prune", "NAMES", "Tools to keep on every menu, separated by commas.")
+        Text, _flag("NAMES", "Tools to keep on every menu, separated by commas.")
     ] = None,
     recovery: Annotated[
-        bool | None, _switch("recovery", "Let the model ask for tools with find_tools.")
+        bool | None, _flag(None, "Let the model ask for tools with find_tools. Default: on.")
     ] = None,
     keep_cache: Annotated[
         bool | None,
-        _switch("keep-cache", "Keep tools in one order, and add Claude's missing cache marks."),
+        _flag(None, "Keep tools in one order, and add missing cache marks. Default: on."),
     ] = None,
     top_up: Annotated[
-        Text, _option("top-up", "HOW", "The kind of top-up: none, append (default) or lean.")
+        Text, _flag("HOW", "The kind of top-up: none, append (default) or lean.")
     ] = None,
     max_declarations: Annotated[
-        Text,
-        _option(
-            "max-declarations",
-            "N",
-            "The most tools that the model accepts. Default: its own limit, or 512.",
-        ),
+        Text, _flag("N", "The most tools that the model accepts. Default: its own limit, or 512.")
     ] = None,
-    pricing: Annotated[
-        Text, _option("pricing", "FILE", "Your own prices, in YAML or JSON.")
-    ] = None,
+    pricing: Annotated[Text, _flag("FILE", "Your own prices, in YAML or JSON.")] = None,
     rehearse_usd_per_day: Annotated[
         Text,
-        _option(
-            "rehearse-usd-per-day",
+        _flag(
             "USD",
             "What all sidecars with this --store may spend on rehearsals in a day. Default: 0.",
         ),
     ] = None,
     store: Annotated[
-        Text,
-        _option("store", "URL", "A folder or gs://BUCKET for history. Default: record nothing."),
+        Text, _flag("URL", "A folder or gs://BUCKET for history. Default: record nothing.")
     ] = None,
     namespace: Annotated[
-        Text,
-        _option("namespace", "NAME", "History is stored under NAMESPACE/APP/. Default: default."),
+        Text, _flag("NAME", "History is stored under NAMESPACE/APP/. Default: default.")
     ] = None,
-    app: Annotated[
-        Text, _option("app", "NAME", "The app's name in the store. Default: default.")
-    ] = None,
+    app: Annotated[Text, _flag("NAME", "The app's name in the store. Default: default.")] = None,
     history_text: Annotated[
         Text,
-        _option(
-            "history-text",
-            "WHAT",
-            "Which messages to record: none (default), opening (the first) or turns (all).",
+        _flag(
+            "WHAT", "Which messages to record: none (default), opening (the first) or turns (all)."
         ),
     ] = None,
     redact: Annotated[
         list[str] | None,
-        _option(
-            "redact", "REGEX", "Also remove what this matches from stored text. May be repeated."
-        ),
+        _flag("REGEX", "Also remove what this matches from stored text. May be repeated."),
     ] = None,
     rollout: Annotated[
         Text,
-        _option(
-            "rollout",
-            "FILE",
-            "Take the settings above from the operator's file, and ignore their flags.",
-        ),
+        _flag("FILE", "Take the settings above from the operator's file, and ignore their flags."),
     ] = None,
     port: Annotated[
-        Text, _option("port", "N", "The port on 127.0.0.1. 0 takes a free one. Default: 7878.")
+        Text, _flag("N", "The port on 127.0.0.1. 0 takes a free one. Default: 7878.")
     ] = None,
     status_port: Annotated[
-        Text, _option("status-port", "N", "A second port that serves only /status and /metrics.")
+        Text, _flag("N", "A second port that serves only /status and /metrics.")
     ] = None,
     status_host: Annotated[
-        Text,
-        _option(
-            "status-host", "ADDRESS", "Where the status port listens. Default: every interface."
-        ),
+        Text, _flag("ADDRESS", "Where the status port listens. Default: every interface.")
     ] = None,
     proxy_port: Annotated[
-        Text, _option("proxy-port", "N", "Also run the proxy, on this port of 127.0.0.1.")
+        Text, _flag("N", "Also run the proxy, on this port of 127.0.0.1.")
     ] = None,
     upstream: Annotated[
-        list[str] | None,
-        _option("upstream", "NAME=URL", "Where the proxy sends /NAME/. May be repeated."),
+        list[str] | None, _flag("NAME=URL", "Where the proxy sends /NAME/. May be repeated.")
     ] = None,
     judges: Annotated[
-        Text,
-        _option("judges", "NAMES", "Any of xgboost, prototype and llm_live. Default: as trained."),
+        Text, _flag("NAMES", "Any of xgboost, prototype and llm_live. Default: as trained.")
     ] = None,
     judge_model: Annotated[
-        Text,
-        _option(
-            "judge-model", "MODEL", "The model that llm_live asks. Default: gemini-3.5-flash-lite."
-        ),
+        Text, _flag("MODEL", "The model that llm_live asks. Default: gemini-3.5-flash-lite.")
     ] = None,
     judge_deadline: Annotated[
-        Text, _option("judge-deadline", "SECONDS", "How long to wait for llm_live. Default: 0.7.")
+        Text, _flag("SECONDS", "How long to wait for llm_live. Default: 0.7.")
     ] = None,
     flush_seconds: Annotated[
-        Text,
-        _option(
-            "flush-seconds", "SECONDS", "How often history is written to the store. Default: 30."
-        ),
+        Text, _flag("SECONDS", "How often history is written to the store. Default: 30.")
     ] = None,
     memory_mib: Annotated[
-        Text,
-        _option(
-            "memory-mib", "N", "Refuse work that would need more memory than this. Default: 400."
-        ),
+        Text, _flag("N", "Refuse work that would need more memory than this. Default: 400.")
     ] = None,
     token_file: Annotated[
-        Text, _option("token-file", "FILE", "The token for the built-in store. Default: the pod's.")
+        Text, _flag("FILE", "The token for the built-in store. Default: the pod's.")
     ] = None,
     supervise: Annotated[
-        bool, _option("supervise", None, "Restart the server or the proxy whenever it exits.")
+        bool, typer.Option("--supervise", help="Restart the server or the proxy if it exits.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -184,8 +136,7 @@ def command(
     upstreams = [
         each.strip() for text in upstream or () for each in text.split(",") if each.strip()
     ]
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("smart_router").setLevel(logging.INFO)
+    start_server_log("smart_router")
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # we report an outage once, not each retry
 
     def announce(port: int, proxy_port: int | None) -> None:

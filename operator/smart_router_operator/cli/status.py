@@ -1,16 +1,11 @@
-"""`smart-router status`"""
-
 from datetime import UTC, datetime
-from typing import Annotated
 
-import typer
-
-from smart_router_operator.cli.options import AsJson, Namespace
+from smart_router_operator.cli.options import AppName, AsJson, Namespace
 from smart_router_operator.printing import print_json, print_wrapped
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The app's name.")],
+    name: AppName,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,11 +1,10 @@
-"""`smart-router store`"""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from smart_router_operator.cli.options import AsJson
+from smart_router_operator.cli.options import AsJson, Host
+from smart_router_operator.printing import start_server_log
 
 
 def command(
@@ -14,10 +13,7 @@ def command(
         Path, typer.Option(metavar="FILE", help="The certificate. It is reloaded when it changes.")
     ],
     tls_key: Annotated[Path, typer.Option(metavar="FILE", help="The certificate's key.")],
-    host: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="Where to listen. Default: every interface."),
-    ] = None,
+    host: Host = None,
     port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, help="The HTTPS port.")
     ] = 8443,
@@ -41,7 +37,9 @@ def command(
     ] = 35,
     as_json: AsJson = False,
 ) -> None:
-    """Serve the built-in store of artifacts and history. The chart runs this.
+    """Serve the built-in store of artifacts and history.
+
+    The chart runs this.
 
     \b
     Example:
@@ -49,7 +47,6 @@ def command(
     """
     import asyncio
     import json
-    import logging
     import os
 
     from smart_router.errors import InputError
@@ -67,7 +64,7 @@ def command(
             "the store checks tokens with Kubernetes, so it runs in a pod. "
             "Elsewhere, give a folder to the sidecar's --store"
         )
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_server_log("smart_router_operator")
     settings = StoreSettings(
         root,
         tls_cert,

@@ -5,20 +5,18 @@ import typer
 
 from smart_router.errors import InputError
 from smart_router_operator import printing
-from smart_router_operator.cli.model_options import (
-    EmbedderName,
-    Judges,
-    TargetComplete,
-    model_settings,
-)
 from smart_router_operator.cli.options import (
     AsJson,
     CatalogFile,
+    EmbedderName,
     HistoryFiles,
+    Judges,
     PricingFile,
+    TargetComplete,
+    TopUpChoice,
+    model_settings,
     read_pricing,
 )
-from smart_router_operator.cli.replay_options import TopUpChoice
 
 if TYPE_CHECKING:
     from smart_router.storage.artifact import Artifact

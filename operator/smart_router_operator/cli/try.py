@@ -1,5 +1,3 @@
-"""`smart-router try`"""
-
 import os
 import shutil
 from collections.abc import Mapping
@@ -66,7 +64,7 @@ def command(
     ] = "turns",
     pricing: PricingFile = None,
 ) -> None:
-    """Run your agent through the proxy, and report what it would save.
+    """Run your agent unchanged, and report what it would save.
 
     The command keeps its input, output, signals and exit code. An address in the environment or
     in .env stays where its calls go. DIR gets report.html, report.json, tools.json and history/.

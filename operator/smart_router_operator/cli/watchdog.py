@@ -1,5 +1,3 @@
-"""`smart-router watchdog`"""
-
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
