@@ -70,10 +70,10 @@ def test_a_menu_is_billed_with_our_own_tools():
 def test_a_hand_over_is_paid_once_and_then_read_and_asking_costs_a_call_more():
     declared = scored(sessions(**LEAN))
     handed, asked = (scored(sessions(turn("b", handed), **LEAN)) for handed in ("b", ""))
-    wrapping = 8 * (5 + 1)
+    wrapping, asking = 8 * (5 + 1), 180 + 20 * (5 + 1 + 0.1)
 
-    assert each_costs(handed.bill) == declared.bill.totals.mean() + 1010 * 1.1 + wrapping
-    assert each_costs(asked.bill) == handed.bill.totals.mean() + 180 + 20 * (5 + 1 + 0.1)
+    assert each_costs(handed.bill) == declared.bill.totals.mean() + 1009.5 * 1.1 + wrapping
+    assert each_costs(asked.bill) == declared.bill.totals.mean() + 1009.75 * 1.1 + wrapping + asking
     assert (handed.foreseen, asked.foreseen, handed.dispatched) == (1, 0, 1)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from smart_router.engine.own_tools import call_tool, find_tools
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import Tool, Wire
 from smart_router.providers.bill import billed_input, input_dollars
@@ -19,7 +20,6 @@ from smart_router.providers.profiles import Profile, profile_for
 from smart_router.routing.router import MIN_TOOLS
 from smart_router_operator.replay.meter import ASKING_TOKENS
 from smart_router_operator.replay.peers import FOUND_BY_A_SEARCH, KEPT_LOADED
-from smart_router_operator.replay.recorded import own_tool_tokens
 
 # Judgement, not measurement: under either, a sidecar in every pod is not worth its upkeep.
 _LEAST_TOKENS_REMOVED = 1000
@@ -109,7 +109,7 @@ def qualify(
     instruction = ASSUMED_INSTRUCTION_TOKENS if assumed else agent.instruction_tokens or 0
     per_tool = sum(tool.tokens() for tool in agent.tools) / max(count, 1)
     undeclared = frozenset(tool.name for tool in agent.tools[menu:])
-    own = round(own_tool_tokens(undeclared)) if undeclared else 0
+    own = round(call_tool().tokens() + find_tools(undeclared).tokens()) if undeclared else 0
     full = _prompt(count, instruction, round(count * per_tool), history_tokens, price)
     pruned = _prompt(menu, instruction, round(menu * per_tool), history_tokens, price, own)
     verdict, reason = _verdict(full, pruned, profile, agent.api)

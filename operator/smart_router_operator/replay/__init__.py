@@ -2,7 +2,7 @@
 
 script.py     the steps that each session really took, and their sizes
 player.py     runs the engine on them, and notes what it sends; advisers.py asks the router
-recorded.py   the same from the engine's own record, as in shadow
+recorded.py   the same with the router's recorded choices, as in shadow
 peers.py      the same for a fixed list, and for the providers' tool search
 meter.py      what that costs, through each model's prefix cache
 score.py      the saving with its interval and its causes, and what the model lacked

@@ -17,7 +17,7 @@ from smart_router_operator.replay.recorded import as_recorded
 from smart_router_operator.replay.score import Score
 from smart_router_operator.replay.script import Basis, Script, scripts_of
 
-MOST_PLAYED = 10_000  # sessions; a longer history is sampled
+MOST_PLAYED = 3000  # sessions; a longer history is sampled
 
 
 class PartOfBill(Wire):
@@ -114,7 +114,7 @@ def score_recorded(
     scripts = scripts_of(sized[:: -(-len(sized) // MOST_PLAYED)], catalogs, rollout.pricing)
     share = rollout.split.routed_share or 1
     meter = Meter(scripts, share, sessions_per_day=sessions_per_day, traffic=sessions)
-    return Score([as_recorded(each, rollout) for each in scripts], meter, asking)
+    return Score(as_recorded(scripts, rollout), meter, asking)
 
 
 def billable(sessions: Sequence[Session], catalogs: Mapping[str, Sequence[Tool]]) -> list[Session]:

@@ -115,8 +115,9 @@ class _Player:
                 if not edits:
                     played.handed.append(self._dialogue.state.handed[already_handed:])
                     played.lacked.append(lacked := self._lacked(beat, asked))
-                    if lacked and any(tool.name == FIND_TOOLS for tool in asked.added):
-                        search = ToolCall(f"{number}.", FIND_TOOLS, {"query": " ".join(lacked)})
+                    wanted = " ".join(dict.fromkeys([*lacked, *beat.recorded.found]))
+                    if wanted and any(tool.name == FIND_TOOLS for tool in asked.added):
+                        search = ToolCall(f"{number}.", FIND_TOOLS, {"query": wanted})
                         answer = Reply(calls=(search,), verbatim=_STOOD_IN)
                 edits.append(asked)
         self._note(beat, edits)

@@ -1,75 +1,102 @@
-"""Plays each script with what the engine chose for it at the time.
+"""Plays each script with the choices that the router made for it at the time, as in shadow."""
 
-In shadow the engine has already run on the real requests, and history holds what it would have
-sent. All that is left is the stand-in model, which asks for what it would have lacked.
-"""
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
-from collections.abc import Sequence
-from functools import lru_cache
-
-from smart_router.engine import own_tools
-from smart_router.protocol import TopUp
+from smart_router.protocol import (
+    CHARS_PER_TOKEN,
+    Reason,
+    RouteRequest,
+    Session,
+    Tool,
+    TopUp,
+    TopUpRequest,
+)
+from smart_router.routing.outcome import MenuChoice
 from smart_router.session.treatment import is_control
 from smart_router.storage.rollout import Rollout
-from smart_router_operator.replay.meter import WRAPPING_TOKENS, Play, Sent
+from smart_router_operator.replay.meter import Play
 from smart_router_operator.replay.peers import full_list
+from smart_router_operator.replay.player import play
 from smart_router_operator.replay.script import Catalog, Script
 
-_HAND_OVER_TOKENS = 10  # the words around the declarations
+
+class _Record:
+    """An adviser that repeats what history holds."""
+
+    def route(self, script: Script, request: RouteRequest) -> MenuChoice:
+        first = script.beats[0].recorded
+        return MenuChoice(script.session.menu, Reason.ROUTED, hand_over=first.handed)
+
+    def top_up(self, script: Script, request: TopUpRequest) -> list[str]:
+        now = request.turn, request.step
+        return next(beat for beat in script.beats if (beat.turn, beat.step) == now).recorded.handed
 
 
-def as_recorded(script: Script, rollout: Rollout) -> Play:
-    session, untouched = script.session, is_control(script.session)
+def as_recorded(scripts: Sequence[Script], rollout: Rollout) -> list[Play]:
+    """Sessions that took the same course are played only once."""
+    courses = [_course(each) if _had_a_menu(each.session) else None for each in scripts]
+    examples = {course: each for course, each in zip(courses, scripts, strict=True) if course}
+    stand_in = _stand_in_catalog([each for each in examples.values() if not each.tools.tokens])
+    plays: dict[Hashable, Play] = {}
+    for top_up in TopUp:
+        own = {
+            course: each if each.tools.tokens else replace(each, tools=stand_in)
+            for course, each in examples.items()
+            if each.session.top_up is top_up
+        }
+        settings = {"top_up": top_up, "recovery": rollout.recovery or top_up is TopUp.LEAN}
+        played = play(list(own.values()), _Record(), rollout.model_copy(update=settings))
+        plays.update(zip(own, played, strict=True))
+    return [
+        _as_measured(script, plays.get(course), rollout)
+        for script, course in zip(scripts, courses, strict=True)
+    ]
+
+
+def _had_a_menu(session: Session) -> bool:
+    return bool(session.menu) and (is_control(session) or session.pruned)
+
+
+def _course(script: Script) -> Hashable:
+    """All that decides what the engine sends."""
+    session = script.session
+    steps = tuple(
+        (beat.step, beat.calls, tuple(beat.recorded.handed), tuple(beat.recorded.found))
+        for beat in script.beats
+    )
+    menu = frozenset(session.menu or ())
+    return script.tools, script.profile.model, session.api, session.top_up, menu, steps
+
+
+def _stand_in_catalog(scripts: Sequence[Script]) -> Catalog:
+    """Where history comes without declarations, every tool has the mean size of those on menus."""
+    names = {"other_tools"}
+    for script in scripts:
+        names.update(script.session.menu or (), script.needed)
+        names.update(*(beat.recorded.handed + beat.recorded.found for beat in script.beats))
+    tokens = sum(script.session.menu_tokens for script in scripts)
+    tools = sum(len(script.session.menu or ()) for script in scripts)
+    filling = "." * round(tokens / max(tools, 1) * CHARS_PER_TOKEN)
+    return Catalog([Tool(name=name, description=filling) for name in sorted(names)])
+
+
+def _as_measured(script: Script, played: Play | None, rollout: Rollout) -> Play:
+    """The sizes that were recorded are better than a catalogue's, which may have changed since."""
+    session = script.session
     is_sized = bool(session.tool_tokens and session.menu_tokens)
     tokens = session.tool_tokens if is_sized else script.tools.total or session.tool_tokens
-    if session.menu is None or not (untouched or session.pruned):
-        played = full_list(script, tokens)
-    else:
-        played = Play(script, tokens, session.menu, session.top_up)
-        played.can_ask = rollout.recovery or session.top_up is TopUp.LEAN
-        played.warm = 1 if session.top_up is TopUp.LEAN else None  # all share one base
-        _follow(played, frozenset(session.menu), session.menu_tokens if is_sized else 0)
-    played.keeps_cache = rollout.keep_cache if untouched else session.cache_kept
-    played.compressed = session.optimized_tokens
-    return played
-
-
-def _follow(played: Play, menu: frozenset[str], declared: float) -> None:
-    script, tokens = played.script, played.script.tools.tokens
-    hands_over = played.top_up is not TopUp.NONE or script.profile.family.binds_prefix
-    declared = declared or _declared(script.tools, menu, hands_over, played.can_ask)
-    usual = declared / max(len(menu), 1)  # for a tool that no catalogue gives the size of
-
-    def size(names: Sequence[str]) -> float:
-        return sum(tokens.get(name, usual) for name in names) + _HAND_OVER_TOKENS * bool(names)
-
-    held = set(menu)
-    for beat in script.beats:
-        handed = [name for name in beat.recorded.handed if name not in held]
-        held.update(handed)
-        lacked = [name for name in dict.fromkeys(beat.calls) if name not in held]
-        found = [name for name in dict.fromkeys(lacked + beat.recorded.found) if name not in held]
-        held.update(found)
-        hidden = max(beat.recorded.hidden, bool(lacked) and played.can_ask)
-        if found and not hands_over:
-            menu, declared, found = menu.union(found), declared + size(found), []
-        dispatched = sum(name not in menu for name in beat.calls)
-        wrapping = dispatched * WRAPPING_TOKENS
-        played.sent.append(Sent(menu, declared, size(handed), hidden, size(found), wrapping))
-        played.handed.append(handed)
-        played.lacked.append(lacked)
-        played.dispatched += dispatched
-
-
-@lru_cache(maxsize=256)
-def _declared(tools: Catalog, menu: frozenset[str], dispatches: bool, can_ask: bool) -> float:
-    """For a record that does not give the size of its menu."""
-    own = own_tool_tokens(frozenset(tools.tokens) - menu, dispatches=dispatches, can_ask=can_ask)
-    return sum(tools.tokens.get(name, 0) for name in menu) + own
-
-
-def own_tool_tokens(
-    undeclared: frozenset[str], *, dispatches: bool = True, can_ask: bool = True
-) -> float:
-    own = [own_tools.call_tool()] * dispatches + [own_tools.find_tools(undeclared)] * can_ask
-    return sum(tool.tokens() for tool in own)
+    played = played or full_list(script, tokens)
+    error = session.menu_tokens - played.sent[0].declared if is_sized else 0
+    return replace(
+        played,
+        script=script,
+        full_list=tokens,
+        sent=[
+            each._replace(declared=each.declared + error if each.prefix else tokens)
+            for each in played.sent
+        ],
+        warm=1 if session.top_up is TopUp.LEAN else None,  # lean's few menus are always in use
+        keeps_cache=rollout.keep_cache if is_control(session) else session.cache_kept,
+        compressed=session.optimized_tokens,
+    )
