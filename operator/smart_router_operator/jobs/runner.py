@@ -70,6 +70,10 @@ def termination_message(answer: Wire) -> bytes:
             fewer = shown.model_copy(update={"models": shown.models[:-1]}) if shown.models else None
             answer = answer.model_copy(update={"rehearsal": fewer})
             continue
+        if isinstance(answer, WatchdogResult) and answer.traffic.most_missed:
+            traffic = answer.traffic.model_copy(update={"most_missed": {}})
+            answer = answer.model_copy(update={"traffic": traffic})
+            continue
         field = "error" if isinstance(answer, Failure) else "message"
         text = getattr(answer, field)
         if len(text) < 100:
