@@ -351,7 +351,7 @@ class RouteRequest(Wire):
     user: str = ""  # a hash of the session's owner, since ids are unique only for one user
     birth: str = ""  # as in `Session`
     asks_for_cache: bool | None = None  # Claude caches only on request. None: not known.
-    # A cache mark stands at or before the end of the instruction, so other sessions can read it.
+    # False if no other session can read its prefix, for lack of a cache mark or of a common key.
     shares_prefix: bool | None = None
     instruction: Instruction | None = None
     native: bool = False  # the API can load a tool in mid-conversation, so none needs call_tool

@@ -175,3 +175,18 @@ def test_only_claude_loses_its_cache_for_want_of_marks(world, router, row):
     router.arm = "holdout"
     world.agent(marks_its_tools=False).say("where is my order")
     assert world.turns()[0].steps[0].lost_cache == ["no-marks"] * (row.family == "claude")
+
+
+@on(api="chat", stream=False)
+def test_a_cache_key_shares_a_prefix_only_if_several_sessions_use_it(world, router):
+    for number, key in enumerate([None, "one", "two", "shop", "shop"]):
+        world.agent(options={"prompt_cache_key": key}).say(f"where is order {number}")
+    assert [ask.shares_prefix for ask in router.routes] == [True, False, False, False, True]
+
+
+@on(api="messages", stream=False)
+@pytest.mark.parametrize("keep_cache", [True, False])
+def test_claude_shares_a_prefix_only_where_a_mark_ends_it(world, router, keep_cache):
+    router.state["keep_cache"] = keep_cache
+    world.agent(marks_its_tools=False).say("where is my order")
+    assert router.routes[0].shares_prefix is keep_cache

@@ -37,13 +37,10 @@ PRUNING = Policy(
 )
 
 
-def test_claude_shares_a_prefix_only_where_a_mark_ends_it():
-    def shares(model, marked):
-        request = ASK.model_copy(update={"model": model, "shares_prefix": marked})
-        return PRUNING.conditions(request, 50).shares_prefix
+def test_sessions_share_a_prefix_unless_the_request_says_otherwise():
+    asks = (ASK.model_copy(update={"shares_prefix": each}) for each in (True, None, False))
 
-    assert [shares("claude-sonnet-5-5", each) for each in (True, None, False)] == [1, 1, 0]
-    assert shares("gemini-3.5-flash", False)
+    assert [PRUNING.conditions(ask, 50).shares_prefix for ask in asks] == [True, True, False]
 
 
 @given(st.just(PRUNING) | policies, st.none() | st.sampled_from(Reason), st.booleans())

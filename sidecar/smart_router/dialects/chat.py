@@ -190,6 +190,7 @@ class ChatDialect(JsonDialect):
             forced=frozenset(filter(None, map(_name, chosen))),
             must_call=choice in ("required", "any"),
             marks=marks_in(request, entries[:head], entries[head:]) if is_claude else Marks(),
+            cache_key=str(request.get("prompt_cache_key") or ""),
             uncounted=bool(request.get("stream")) and not counts,
         )
 

@@ -161,6 +161,7 @@ class ResponsesDialect(JsonDialect):
             messages=messages,
             forced=frozenset(each["name"] for each in chosen if each.get("name")),
             must_call=choice == "required",
+            cache_key=str(request.get("prompt_cache_key") or ""),
             stored=request.get("previous_response_id") or _conversation_id(request),
             appends=bool(request.get("conversation")),
         )

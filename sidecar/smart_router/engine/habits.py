@@ -45,12 +45,16 @@ class CacheHabits:
     instruction_varies: bool = False
     _sent_at: LRUCache[str, float] = field(default_factory=lambda: LRUCache(_MOST_PREFIXES))
     _treated_at: LRUCache[str, float] = field(default_factory=lambda: LRUCache(_MOST_PREFIXES))
+    _sessions_by_key: LRUCache[int, int] = field(default_factory=lambda: LRUCache(_MOST_PREFIXES))
     # For each part of a prompt, the share of recent requests that could have read it from a cache.
     _read: list[float] = field(default_factory=lambda: [1.0] * len(Marks._fields))
 
     def losses(
         self, conversation: Conversation, before: Seen | None, now: float
     ) -> list[CacheLoss]:
+        if before is None:
+            key = hash(conversation.cache_key)
+            self._sessions_by_key[key] = self._sessions_by_key.get(key, 0) + 1
         return self.losses_of(
             seen_in(conversation, now),
             before,
@@ -88,6 +92,10 @@ class CacheHabits:
         for part, hit in enumerate([*warm, follows and warm[-1]]):
             self._read[part] += (hit - self._read[part]) * _LEARNING_RATE
         self._treated_at.update(dict.fromkeys(prefixes, now))
+
+    def is_shared(self, cache_key: str) -> bool:
+        """A key is taken for one conversation's own until a second session has opened with it."""
+        return not cache_key or self._sessions_by_key.get(hash(cache_key), 0) > 1
 
     @property
     def paying_marks(self) -> Marks:

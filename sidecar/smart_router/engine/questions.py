@@ -26,6 +26,7 @@ from smart_router.protocol import (
     TopUpReply,
     TopUpRequest,
 )
+from smart_router.providers.families import family_of
 from smart_router.routing.reading.mentions import NameFinder
 from smart_router.session.instruction import read_instruction
 
@@ -166,11 +167,14 @@ def _is_too_long(message: str) -> bool:
 def _about_the_model(conversation: Conversation, context: Context) -> dict[str, Any]:
     """As a routed session would have it, since a control's answer must be the same."""
     marks = Marks(*map(any, zip(conversation.marks, marks_for(conversation, context), strict=True)))
+    shares_prefix = context.habits.cache.is_shared(conversation.cache_key)
+    if family_of(conversation.model).caches_on_request:
+        shares_prefix = marks.tools or marks.instruction
     return {
         "model": conversation.model or None,
         "native": loads_natively(conversation, context),
         "asks_for_cache": any(marks),
-        "shares_prefix": marks.tools or marks.instruction,
+        "shares_prefix": shares_prefix,
     }
 
 

@@ -27,10 +27,6 @@ class Family:
     # It runs on the user's own server, so no list price applies.
     self_hosted: bool = False
 
-    def shares_prefix(self, is_marked: bool | None) -> bool:
-        """Whether sessions read each other's prefix. `is_marked`: a cache mark ends it."""
-        return is_marked is not False or not self.caches_on_request
-
     def declaration_limit(self, configured: int = DEFAULT_MAX_DECLARATIONS) -> int:
         """Resources store the default even if nobody chose it, so the model's own limit wins."""
         own = self.max_declarations or DEFAULT_MAX_DECLARATIONS

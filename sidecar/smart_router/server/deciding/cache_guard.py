@@ -157,7 +157,7 @@ class Forecasts:
         guard = self._guard(request.agent, reply.generation)
         family = family_of(request.model)
         in_time = guard.arrive(now, family.cache_seconds)
-        full_list_warm = in_time and family.shares_prefix(request.shares_prefix)
+        full_list_warm = in_time and request.shares_prefix is not False
         if reply.tools and not guard.is_warming_up(reply.tools, choice.warm):
             forecast = Forecast(choice.warm, of.tokens_outside(reply.tools), full_list_warm)
             self._forecasts[SessionKey.of(request).digest()] = forecast

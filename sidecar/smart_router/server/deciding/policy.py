@@ -92,7 +92,7 @@ class Policy:
             price=price_for(
                 request.model, self.rollout.pricing, asks_for_cache=request.asks_for_cache
             ),
-            shares_prefix=family_of(request.model).shares_prefix(request.shares_prefix),
+            shares_prefix=request.shares_prefix is not False,
             never_prune=frozenset(self.rollout.never_prune),
             top_up=top_up,
             recovery=self.rollout.recovery,
