@@ -31,6 +31,11 @@ def printable(text: object) -> str:
     return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], str(text))
 
 
+def some(names: Sequence[str], most: int = 3) -> str:
+    """Such as "a, b, c and 2 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
 def is_unnamed(agent: str) -> bool:
     """The proxy knows an agent that sends no name by a hash of its tools and its instruction."""
     return bool(_UNNAMED_AGENT.fullmatch(agent))

@@ -6,9 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smart_router.protocol import Call, Session, Turn
-from smart_router_operator.qualify.arguments_file import read_markings, render_markings
-from smart_router_operator.qualify.first_calls import check_arguments
-from smart_router_operator.qualify.reach import list_arguments, measure_reach
+from smart_router_operator.qualify.arguments import (
+    check_arguments,
+    list_arguments,
+    measure_reach,
+    read_markings,
+    render_markings,
+)
 from tests.advice.samples import catalog_text, history_text, session, tool
 from tests.support.cli import run
 

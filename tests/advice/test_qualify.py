@@ -3,7 +3,8 @@ import json
 import pytest
 
 from smart_router_operator.qualify import screen
-from smart_router_operator.qualify.payoff import Declared, Verdict, conclude, qualify
+from smart_router_operator.qualify.payoff import Declared, Verdict, qualify
+from smart_router_operator.qualify.worth import conclude
 from tests.advice.samples import catalog_text, sized_tools
 from tests.support.cli import run
 

@@ -7,7 +7,7 @@ from smart_router_operator.cli.options import AppTarget, AsJson, HistoryFiles, O
 from smart_router_operator.printing import print_json, print_table, print_wrapped
 
 if TYPE_CHECKING:
-    from smart_router_operator.qualify.first_calls import ArgumentCheck
+    from smart_router_operator.qualify.arguments import ArgumentCheck
 
 
 def command(
@@ -35,8 +35,7 @@ def command(
     """
     from smart_router.errors import InputError
     from smart_router_operator.history.readers import read_history
-    from smart_router_operator.qualify.arguments_file import read_markings
-    from smart_router_operator.qualify.first_calls import check_arguments
+    from smart_router_operator.qualify.arguments import check_arguments, read_markings
     from smart_router_operator.qualify.inputs import all_tools, declared_agents
 
     markings = read_markings(arguments)

@@ -98,14 +98,15 @@ def command(
     """
     from dataclasses import replace
 
-    from smart_router_operator.qualify import arguments_file, inputs, reach, screen
+    from smart_router_operator.qualify import arguments as marks
+    from smart_router_operator.qualify import inputs, screen
     from smart_router_operator.qualify.payoff import qualify
     from smart_router_operator.qualify.worth import weigh
 
     prices = read_pricing(pricing)
-    markings = arguments_file.read_markings(arguments) if arguments else {}
+    markings = marks.read_markings(arguments) if arguments else {}
     if write_arguments and write_arguments.is_file() and write_arguments.stat().st_size:
-        markings = arguments_file.read_markings(write_arguments) | markings
+        markings = marks.read_markings(write_arguments) | markings
     agents = inputs.declared_agents(app, catalog)
     flags = {
         "model": model,
@@ -120,17 +121,17 @@ def command(
     results = [qualify(agent, history_tokens, menu_tools, prices, model_calls) for agent in agents]
     worth = weigh(results, sessions_per_day, pods, usd_per_pod)
     tools = inputs.all_tools(agents)
-    reached = reach.measure_reach(tools, markings)
+    reached = marks.measure_reach(tools, markings)
 
     notes = console(stderr=True)
-    if unknown := reach.unknown_markings(tools, markings):
+    if unknown := marks.unknown_markings(tools, markings):
         notes.print(f"warning: marked, but required by no tool: {', '.join(unknown)}")
     if write_catalog:
         inputs.write_file(write_catalog, inputs.render_catalog(tools))
         notes.print(f"Wrote {len(tools)} tools to {write_catalog}.")
     if write_arguments:
-        listed = reach.list_arguments(tools)
-        inputs.write_file(write_arguments, arguments_file.render_markings(listed, markings))
+        listed = marks.list_arguments(tools)
+        inputs.write_file(write_arguments, marks.render_markings(listed, markings))
         notes.print(f"Wrote {len(listed)} arguments to {write_arguments}.")
 
     if as_json:

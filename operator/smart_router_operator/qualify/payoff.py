@@ -148,21 +148,6 @@ def qualify(
     )
 
 
-def conclude(results: Sequence[Qualification]) -> tuple[Verdict, str]:
-    """One agent that gains is enough, since the router decides for each agent by itself."""
-    verdicts = {result.verdict for result in results}
-    if Verdict.OVER_LIMIT in verdicts:
-        return Verdict.OVER_LIMIT, "Install it, or send fewer tools some other way."
-    if Verdict.GO in verdicts:
-        gaining = ", ".join(result.agent for result in results if result.verdict is Verdict.GO)
-        if verdicts == {Verdict.GO}:
-            return Verdict.GO, "Worth trying in shadow mode."
-        return Verdict.GO, f"Worth trying in shadow mode for {gaining}. Expect no gain elsewhere."
-    if Verdict.TRAP in verdicts:
-        return Verdict.TRAP, "Do not install it: pruning would raise the bill."
-    return Verdict.TOO_SMALL, "Do not install it: there is too little to save."
-
-
 def _prompt(
     tools: int, instruction: int, declarations: int, history: int, price: Price, own_tools: int = 0
 ) -> PromptSize:

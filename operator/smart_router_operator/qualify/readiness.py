@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from smart_router.protocol import CONTROL_NAMES, Session, Tool, Wire
 from smart_router.routing.settings import MenuSettings
+from smart_router_operator.printing import some
 from smart_router_operator.qualify.payoff import usual_menu
 from smart_router_operator.training.trainer import MIN_SESSIONS, usable
 
 _TARGET = MenuSettings().target_complete
 _WELL_COVERED = 5  # sessions that call a tool
-_SHOWN_NAMES = 3
 
 
 class Openings(Wire):
@@ -155,7 +155,7 @@ def _problems(openings: Openings, coverage: Coverage, *, any_calls: bool) -> lis
             problem += " Recorded history has them only with the Holdout's `history.text: opening`."
         problems.append(problem)
     if openings.sessions and not any_calls:
-        called = f" They call {_some(coverage.unknown_tools)}." if coverage.unknown_tools else ""
+        called = f" They call {some(coverage.unknown_tools)}." if coverage.unknown_tools else ""
         problems.append(f"No session calls a tool of the catalogue.{called}")
     return problems
 
@@ -170,7 +170,7 @@ def _coverage_warnings(openings: Openings, coverage: Coverage) -> list[str]:
             "them mainly by their descriptions, and keep its menus wide."
         )
     if coverage.unknown_tools:
-        warnings.append(f"Called, but not in the catalogue: {_some(coverage.unknown_tools)}.")
+        warnings.append(f"Called, but not in the catalogue: {some(coverage.unknown_tools)}.")
     return warnings
 
 
@@ -183,8 +183,3 @@ def _menu_warnings(breadth: Breadth, most_called: MostCalled) -> list[str]:
             f"most-called tools already keeps {_TARGET:.0%} of sessions complete."
         ]
     return []
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _SHOWN_NAMES
-    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {more} more" if more > 0 else "")

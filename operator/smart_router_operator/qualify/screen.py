@@ -7,9 +7,9 @@ from smart_router.providers.pricing import ASSUMED_TOKENS_PER_CALL
 from smart_router.providers.profiles import profile_for
 from smart_router_operator.api.names import APP_LABEL, PROXY_ANNOTATION
 from smart_router_operator.api.verdicts import usd
-from smart_router_operator.printing import print_table, print_text, print_wrapped
+from smart_router_operator.printing import print_table, print_text, print_wrapped, some
+from smart_router_operator.qualify.arguments import Reach
 from smart_router_operator.qualify.payoff import Qualification, ToolSearch, Verdict
-from smart_router_operator.qualify.reach import Reach
 from smart_router_operator.qualify.worth import (
     SIDECAR_CORES,
     SIDECAR_GIB,
@@ -44,9 +44,7 @@ def print_agents(results: list[Qualification]) -> None:
         _print_agent(result, with_dollars=len(shown) > 1 or not gains(result))
     rest = ordered[len(shown) :]
     for verdict, group in groupby(rest, lambda each: each.verdict):
-        names = [each.agent for each in group]
-        more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
-        print_wrapped(f"{', '.join(names[:_MOST_NAMES])}{more}: {verdict}")
+        print_wrapped(f"{some([each.agent for each in group], _MOST_NAMES)}: {verdict}")
     said = {warning for each in shown for warning in each.warnings}
     for each in rest:
         for warning in (warning for warning in each.warnings if warning not in said):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from smart_router.protocol import Wire
 from smart_router.providers.bill import DAYS_PER_MONTH
-from smart_router.providers.profiles import family_of
+from smart_router.providers.families import family_of
 from smart_router_operator.api.specs import SIDECAR_MIB, SIDECAR_MILLICORES
 from smart_router_operator.api.verdicts import usd
-from smart_router_operator.qualify.payoff import Qualification, Verdict, conclude
+from smart_router_operator.qualify.payoff import Qualification, Verdict
 
 # What the webhook requests for a sidecar, and round figures for a cloud's on-demand prices.
 SIDECAR_CORES, USD_PER_CORE_HOUR = SIDECAR_MILLICORES / 1000, 0.045
@@ -72,6 +72,21 @@ def weigh(
         break_even_sessions_per_day=break_even,
         warnings=_thin_traffic(counted, sessions_per_day) if verdict is Verdict.GO else [],
     )
+
+
+def conclude(results: Sequence[Qualification]) -> tuple[Verdict, str]:
+    """One agent that gains is enough, since the router decides for each agent by itself."""
+    verdicts = {result.verdict for result in results}
+    if Verdict.OVER_LIMIT in verdicts:
+        return Verdict.OVER_LIMIT, "Install it, or send fewer tools some other way."
+    if Verdict.GO in verdicts:
+        gaining = ", ".join(result.agent for result in results if result.verdict is Verdict.GO)
+        if verdicts == {Verdict.GO}:
+            return Verdict.GO, "Worth trying in shadow mode."
+        return Verdict.GO, f"Worth trying in shadow mode for {gaining}. Expect no gain elsewhere."
+    if Verdict.TRAP in verdicts:
+        return Verdict.TRAP, "Do not install it: pruning would raise the bill."
+    return Verdict.TOO_SMALL, "Do not install it: there is too little to save."
 
 
 def _thin_traffic(results: Sequence[Qualification], sessions_per_day: int | None) -> list[str]:

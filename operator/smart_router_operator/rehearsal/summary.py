@@ -10,8 +10,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from smart_router.protocol import Label, Need, Rehearsal, Session, Take
+from smart_router.providers.bill import rehearsals_usd
 from smart_router.providers.pricing import Pricing
-from smart_router.providers.rehearsal_cost import rehearsals_usd
 from smart_router_operator.api.rehearsals import Estimate, ModelRehearsals, RehearsalSummary
 from smart_router_operator.rehearsal.estimates import Estimator, Sample
 

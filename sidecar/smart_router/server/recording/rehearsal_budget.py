@@ -13,8 +13,8 @@ from datetime import date, datetime
 from pathlib import Path
 
 from smart_router.protocol import Rehearsal, RehearsalRequest
+from smart_router.providers.bill import rehearsals_usd, worst_case_usd
 from smart_router.providers.pricing import Pricing
-from smart_router.providers.rehearsal_cost import rehearsals_usd, worst_case_usd
 from smart_router.storage.backends import open_store
 from smart_router.storage.history import day_prefix
 from smart_router.storage.rollout import Rollout
