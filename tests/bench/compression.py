@@ -19,8 +19,7 @@ from pydantic_core import to_json
 from smart_router.client.outbox import Outbox
 from smart_router.optimize import IsolatedHeadroom, Origin, Reason, TokenOptimizer
 from smart_router.protocol import short_hash
-from smart_router.results.envelope import Compressed, text_of
-from smart_router.results.retrieval import RetrieveOriginal
+from smart_router.results.envelope import Compressed, RetrieveOriginal, text_of
 
 SCOPE = {"tenant": "bench", "run": "bench", "deadline_seconds": 120}
 ANSWERED = (Reason.COMPRESSED, Reason.NO_SAVING, Reason.SMALL)

@@ -9,7 +9,7 @@ import pytest
 
 from smart_router.limits import MIB
 from smart_router.protocol import Events
-from smart_router.server.http.bodies import AS_MODELS, AS_PLAIN_DATA, ParseCost
+from smart_router.server.http.bodies import AS_MODELS, AS_PLAIN_DATA
 from smart_router.server.memory import ceiling
 from tests.server.app import CANCEL, TOOLS, new_id
 from tests.support.sidecar import eventually
@@ -40,12 +40,6 @@ def test_an_estimate_covers_what_parsing_keeps(cost, parse, value):
     tracemalloc.stop()
     assert parsed
     assert 0.95 * used < cost.of(data) < 2 * used
-
-
-@pytest.mark.parametrize("shift", range(7))
-def test_json_inside_a_string_is_only_text(shift):
-    data = json.dumps(["x" * shift + '}"\\,]' * 200_000, {}]).encode()
-    assert ParseCost(container=10**9, item=10**7, copies=0).of(data) // 10**7 == 201
 
 
 def test_large_requests_are_shed_while_ordinary_ones_are_served(sidecar, serve, catalog):

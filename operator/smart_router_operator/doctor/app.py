@@ -15,8 +15,7 @@ from smart_router.adk.plugin import SmartRouterPlugin
 from smart_router.adk.setup import setup_problems
 from smart_router.errors import first_problem
 from smart_router.protocol import UPGRADE_TOGETHER, Mode, Opinion, Tool
-from smart_router.results.gates import gate
-from smart_router.results.plugin_order import cache_order_problem
+from smart_router.results.gates import cache_order_problem, gate
 from smart_router.storage.rollout import SidecarStatus
 from smart_router_operator.doctor.findings import Diagnosis, error, warning
 from smart_router_operator.qualify.agents import Inspected, inspect_app

@@ -33,7 +33,7 @@ from smart_router.limits import MIB
 from smart_router.protocol import STAMP_KEY, OutcomeReport, Reason
 from smart_router.results.cache import ResultCache
 from smart_router.results.compression import ResultCompression
-from smart_router.results.plugin_order import CACHE_NAME, ROUTER_NAME
+from smart_router.results.gates import CACHE_NAME, ROUTER_NAME
 from smart_router.results.stored_results import StoredResults
 from smart_router.session.text import well_formed_json
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from google.adk.plugins.base_plugin import BasePlugin
 
 from smart_router.protocol import STAMP_KEY
-from smart_router.results.plugin_order import (
+from smart_router.results.gates import (
     ROUTER_NAME,
     Problem,
     cache_order_problem,

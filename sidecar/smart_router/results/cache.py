@@ -9,8 +9,7 @@ from google.adk.tools.tool_context import ToolContext
 
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
-from smart_router.results.gates import gate
-from smart_router.results.plugin_order import cache_order_problem
+from smart_router.results.gates import cache_order_problem, gate
 from smart_router.results.stored_results import CacheOwner, Hit, Key, StoredResults, Ticket
 
 

@@ -22,9 +22,8 @@ from smart_router.engine.plan import declaration_limit
 from smart_router.optimize import OptimizeConfig, Optimized, OptimizeError, ToolPolicy
 from smart_router.optimize.selection import reason_to_withhold, reason_unfit
 from smart_router.protocol import RETRIEVE_ORIGINAL, Mode, Reason, short_hash
-from smart_router.results.envelope import Compressed, Sent, text_of
-from smart_router.results.retrieval import RetrieveOriginal
-from smart_router.results.session_pool import PooledSession, PoolFullError, RunScope, SessionPool
+from smart_router.results.envelope import Compressed, RetrieveOriginal, Sent, text_of
+from smart_router.results.session_pool import PooledSession, RunScope, SessionPool
 
 # Work goes on past the model call's deadline, so that a slow start still ends in a warm Headroom.
 # One that has not answered this much later is stuck.
@@ -165,14 +164,12 @@ class ResultCompression:
         return job
 
     async def _attempt(self, scope: RunScope, result: _Result) -> Compressed | None:
-        try:
-            headroom = self._headrooms.of(scope)
-        except PoolFullError:
+        if not (headroom := self._headrooms.of(scope)):
             self._outbox.count("optimize_full")
             self._notices.warn("max_open_scopes was reached; a result was left as it is.")
             return None
         try:
-            answer = await self._ask(headroom, scope, result)
+            answer = await self._ask(headroom, result)
         except Exception as error:
             # Only our own messages are known to hold no content and no credentials.
             cause = str(error) if isinstance(error, OptimizeError) else type(error).__name__
@@ -186,14 +183,14 @@ class ResultCompression:
         self._outbox.count("optimize_compressed" if compressed else left)
         return compressed
 
-    async def _ask(self, headroom: PooledSession, scope: RunScope, result: _Result) -> Optimized:
+    async def _ask(self, headroom: PooledSession, result: _Result) -> Optimized:
         seconds = self._seconds + _STUCK_SECONDS
         async with asyncio.timeout(seconds), headroom.use() as optimizer:
             return await optimizer.optimize(
                 result.text,
                 origin=result.policy.origin,
-                tenant=scope.tenant,
-                run=scope.run,
+                tenant=headroom.scope.tenant,
+                run=headroom.scope.run,
                 allow_external=result.policy.allow_external,
                 allow_lossy=result.policy.allow_lossy,
                 deadline_seconds=seconds,

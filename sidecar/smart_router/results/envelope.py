@@ -1,14 +1,20 @@
-"""A tool's result as Headroom gets it and as the model gets it back, and our memory of that."""
+"""A tool's result as Headroom gets it and as the model gets it, and how it is retrieved."""
 
+import copy
 import threading
 from dataclasses import dataclass
 from typing import Any, Self
 
 from cachetools import LRUCache
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
+from google.genai import types
 from pydantic_core import from_json, to_json
 
+from smart_router.client.outbox import Outbox
 from smart_router.limits import MIB
 from smart_router.optimize import Optimized
+from smart_router.optimize.loss import GAP
 from smart_router.protocol import RETRIEVE_ORIGINAL
 from smart_router.results.stored_results import is_failure
 
@@ -18,6 +24,8 @@ _ENVELOPE_TOKENS = 20
 _NOTE_TOKENS = 15
 _MOST_REMEMBERED_BYTES = 16 * MIB
 _ENTRY_OVERHEAD_BYTES = 512
+
+_DESCRIPTION = "Returns the whole original of a compressed tool result, if you need more of it."
 
 
 def text_of(response: dict[str, Any] | None) -> str | None:
@@ -78,3 +86,40 @@ class Sent:
 
 def _size(compressed: Compressed | None) -> int:
     return _ENTRY_OVERHEAD_BYTES + (len(compressed.text.encode()) if compressed else 0)
+
+
+class RetrieveOriginal(BaseTool):
+    """The originals come from the request's own history.
+
+    So a handle redeems nothing of another session's, and works whatever has become of Headroom.
+    """
+
+    def __init__(self, outbox: Outbox) -> None:
+        super().__init__(name=RETRIEVE_ORIGINAL, description=_DESCRIPTION)
+        self._outbox = outbox
+        self._originals: dict[str, object] = {}
+
+    def hold(self, handle: str, original: object, compressed: Compressed | None) -> None:
+        self._originals[handle] = original
+        if compressed and compressed.lossy:
+            for gap in GAP.findall(compressed.text):  # a model may well take these for handles
+                self._originals.setdefault(gap, original)
+
+    def _get_declaration(self) -> types.FunctionDeclaration:
+        return types.FunctionDeclaration(
+            name=self.name,
+            description=self.description,
+            parameters_json_schema={
+                "type": "object",
+                "properties": {"handle": {"type": "string"}},
+                "required": ["handle"],
+            },
+        )
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
+        original = self._originals.get(str(args.get("handle")))
+        if original is None:
+            self._outbox.count("optimize_retrieve_failed")
+            return {"error": "No result in this conversation has that handle."}
+        self._outbox.count("optimize_retrieved")
+        return copy.deepcopy(original)  # callbacks may edit a result in place

@@ -16,16 +16,12 @@ class RunScope(NamedTuple):
     run: str
 
 
-class PoolFullError(OptimizeError):
-    """As many scopes are open as may be."""
-
-
 class PooledSession:
     """One session, in a task of its own: MCP's must be closed by the task that opened them."""
 
     def __init__(self, config: OptimizeConfig, scope: RunScope) -> None:
         self.loop = asyncio.get_running_loop()
-        self.closing = False
+        self.scope, self.closing = scope, False
         self._idle_seconds = config.idle_seconds
         self._users = 0
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -73,26 +69,24 @@ class PooledSession:
 class SessionPool:
     def __init__(self, config: OptimizeConfig) -> None:
         self._config = config
-        self._open: list[
-            tuple[RunScope, PooledSession]
-        ] = []  # those that are closing still take memory
+        self._open: list[PooledSession] = []  # those that are closing still take memory
         self._lock = threading.Lock()  # `Runner.run` gives each call a thread and a loop
 
-    def of(self, scope: RunScope) -> PooledSession:
+    def of(self, scope: RunScope) -> PooledSession | None:
+        """None if as many scopes are open as may be."""
         loop = asyncio.get_running_loop()
         with self._lock:
-            self._open = [(owner, each) for owner, each in self._open if not each.gone]
-            for owner, headroom in self._open:
-                if owner == scope and headroom.loop is loop and not headroom.closing:
-                    return headroom
+            self._open = [each for each in self._open if not each.gone]
+            for each in self._open:
+                if each.scope == scope and each.loop is loop and not each.closing:
+                    return each
             if len(self._open) >= self._config.max_open_scopes:
-                raise PoolFullError
-            headroom = PooledSession(self._config, scope)
-            self._open.append((scope, headroom))
-            return headroom
+                return None
+            self._open.append(PooledSession(self._config, scope))
+            return self._open[-1]
 
     async def close(self, seconds: float) -> None:
-        headrooms = [headroom for _, headroom in self._open if not headroom.gone]
+        headrooms = [each for each in self._open if not each.gone]
         for headroom in headrooms:
             headroom.loop.call_soon_threadsafe(headroom.close)
         if ours := [each.task for each in headrooms if each.loop is asyncio.get_running_loop()]:

@@ -5,18 +5,18 @@ import json
 import re
 import threading
 import time
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache
 from pydantic import BaseModel
 from pydantic_core import to_json
 
 from smart_router.protocol import short_hash
 
 _ENTRY_OVERHEAD_BYTES = 1024  # keys and bookkeeping, so that tiny results are bounded too
-_MOST_TICKETS = 10_000
 # Keys are compared in lower case and without underscores.
 _ERROR_KEYS = ("error", "errors", "errormessage", "errorcode", "errordetails", "iserror")
 _FAILED_STATUS = re.compile(
@@ -42,21 +42,20 @@ class Key(NamedTuple):
         return cls(scope, agent, tool, json.dumps(arguments, sort_keys=True, default=repr))
 
 
-@dataclass(frozen=True)
-class _Entry:
-    value: Any
-    digest: str
-    size: int
-    read_at: float
-
-
-@dataclass(frozen=True, eq=False)
-class Ticket:
+class Ticket(NamedTuple):
     """Permission to store the result of a call that is about to run."""
 
     key: Key
     issued_at: float
+    version: object
     expected: str | None  # the digest of the entry that this call checks
+
+
+class _Entry(NamedTuple):
+    ticket: Ticket
+    value: Any
+    digest: str
+    size: int
 
 
 @dataclass(frozen=True)
@@ -100,38 +99,37 @@ class StoredResults:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.lifetimes = dict(lifetimes)
-        self._most_bytes = most_bytes
         self._check_every = check_every
         self._clock = clock
-        self._entries: OrderedDict[Key, _Entry] = OrderedDict()  # least recently used first
-        self._by_scope: dict[CacheOwner, set[Key]] = {}
-        self._tickets: dict[Ticket, None] = {}  # the calls in flight, oldest first
+        self._entries: LRUCache[Key, _Entry] = LRUCache(most_bytes, lambda entry: entry.size)
+        # A user's reads of a tool are good for as long as the version that they began under.
+        self._versions: LRUCache[tuple[CacheOwner, str], object]
+        self._versions = LRUCache(most_bytes / _ENTRY_OVERHEAD_BYTES + 1)
         self._hits: Counter[str] = Counter()
-        self._bytes = 0
         self._lock = threading.Lock()
 
     def look_up(self, key: Key) -> Hit | Ticket:
         with self._lock:
-            entry = self._entries.get(key)
-            if entry is None or self._clock() - entry.read_at >= self.lifetimes.get(key.tool, 0):
-                return self._issue(key, None)
+            now, entry = self._clock(), self._entries.get(key)
+            version = self._versions.setdefault((key.scope, key.tool), object())
+            oldest = now - self.lifetimes.get(key.tool, 0)
+            if not entry or entry.ticket.version is not version or entry.ticket.issued_at <= oldest:
+                return Ticket(key, now, version, None)
             self._hits[key.tool] += 1
             if self._check_every and self._hits[key.tool] % self._check_every == 0:
-                return self._issue(key, entry.digest)
-            self._entries.move_to_end(key)
+                return Ticket(key, now, version, entry.digest)
         return Hit(copy.deepcopy(entry.value))
 
     def store(self, ticket: Ticket, result: Any) -> bool:
         """True if the call was a check and found the entry stale, which halves the lifetime."""
-        entry = _entry_for(ticket, result)
-        key = ticket.key
+        entry, key = _entry_for(ticket, result), ticket.key
         with self._lock:
-            if ticket not in self._tickets or key.tool not in self.lifetimes:
+            is_current = ticket.version is self._versions.get((key.scope, key.tool))
+            if not is_current or key.tool not in self.lifetimes:
                 return False
-            del self._tickets[ticket]
-            self._drop(key)
-            if entry and entry.size <= self._most_bytes:
-                self._add(key, entry)
+            self._entries.pop(key, None)
+            if entry and entry.size <= self._entries.maxsize:
+                self._entries[key] = entry
             stale = ticket.expected is not None and ticket.expected != (entry and entry.digest)
             if stale:
                 self.lifetimes[key.tool] /= 2
@@ -139,45 +137,17 @@ class StoredResults:
 
     def abandon(self, ticket: Ticket) -> None:
         with self._lock:
-            self._tickets.pop(ticket, None)
-            self._drop(ticket.key)
+            self._entries.pop(ticket.key, None)
 
     def invalidate(self, scope: CacheOwner, tools: Iterable[str]) -> None:
         """Also voids the reads in flight, which may have seen the world before the write."""
-        stale = set(tools)
         with self._lock:
-            for key in [key for key in self._by_scope.get(scope, ()) if key.tool in stale]:
-                self._drop(key)
-            for ticket in list(self._tickets):
-                if ticket.key.scope == scope and ticket.key.tool in stale:
-                    del self._tickets[ticket]
+            for tool in tools:
+                self._versions.pop((scope, tool), None)
 
     def block(self, tool: str) -> None:
         with self._lock:
             self.lifetimes.pop(tool, None)
-            for key in [key for key in self._entries if key.tool == tool]:
-                self._drop(key)
-
-    def _issue(self, key: Key, expected: str | None) -> Ticket:
-        ticket = Ticket(key, self._clock(), expected)
-        self._tickets[ticket] = None
-        if len(self._tickets) > _MOST_TICKETS:
-            del self._tickets[next(iter(self._tickets))]
-        return ticket
-
-    def _add(self, key: Key, entry: _Entry) -> None:
-        self._entries[key] = entry
-        self._by_scope.setdefault(key.scope, set()).add(key)
-        self._bytes += entry.size
-        while self._bytes > self._most_bytes:
-            self._drop(next(iter(self._entries)))
-
-    def _drop(self, key: Key) -> None:
-        if entry := self._entries.pop(key, None):
-            self._bytes -= entry.size
-            self._by_scope[key.scope].remove(key)
-            if not self._by_scope[key.scope]:
-                del self._by_scope[key.scope]
 
 
 def _entry_for(ticket: Ticket, result: Any) -> _Entry | None:
@@ -189,4 +159,4 @@ def _entry_for(ticket: Ticket, result: Any) -> _Entry | None:
     except (TypeError, ValueError):  # it holds something live, such as a connection
         return None
     size = len(text) + len(ticket.key.arguments) + _ENTRY_OVERHEAD_BYTES
-    return _Entry(value, short_hash(text), size, ticket.issued_at)
+    return _Entry(ticket, value, short_hash(text), size)

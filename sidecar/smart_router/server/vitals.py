@@ -15,25 +15,19 @@ _ERROR_BYTES = 512
 
 
 class Vitals(ctypes.Structure):
-    waiting: int  # session parts that only the server's memory holds
-    dropped: int  # session parts given up for any reason, crashes included
-    lost: int  # those that crashes lost
-    lost_at: float  # when one last did, in seconds since 1970
-    crashes: int
-    running: bool  # still true at the next start if the server never stopped in order
-    proxy_port: int  # 0 while there is no proxy
-    _proxy_error: bytes
-
     _fields_ = (
-        ("waiting", ctypes.c_int64),
-        ("dropped", ctypes.c_int64),
-        ("lost", ctypes.c_int64),
-        ("lost_at", ctypes.c_double),
+        ("waiting", ctypes.c_int64),  # session parts that only the server's memory holds
+        ("dropped", ctypes.c_int64),  # session parts given up for any reason, crashes included
+        ("lost", ctypes.c_int64),  # those that crashes lost
+        ("lost_at", ctypes.c_double),  # when one last did, in seconds since 1970
         ("crashes", ctypes.c_int64),
-        ("running", ctypes.c_bool),
-        ("proxy_port", ctypes.c_int64),
+        ("running", ctypes.c_bool),  # still true at the next start, after a crash
+        ("proxy_port", ctypes.c_int64),  # 0 while there is no proxy
         ("_proxy_error", ctypes.c_char * _ERROR_BYTES),
     )
+    _proxy_error: bytes
+    running: bool
+    waiting: int
 
     @classmethod
     def shared(cls, file: Path | None = None) -> Self:

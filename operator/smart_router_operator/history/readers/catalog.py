@@ -1,5 +1,6 @@
 """Reads a catalogue: a list of declarations, an MCP reply, an OpenAPI document or a log."""
 
+import json
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from smart_router_operator.history.readers.adk.evalsets import is_eval_set
 from smart_router_operator.history.readers.fields import (
     Json,
     at,
+    cleaned,
     field,
     has_list,
     keys_of,
@@ -31,7 +33,6 @@ from smart_router_operator.history.readers.files.locations import (
 )
 from smart_router_operator.history.readers.history import History
 from smart_router_operator.history.readers.records import is_log, look_of_row
-from smart_router_operator.history.readers.tools import mcp
 from smart_router_operator.history.readers.tools.declarations import (
     check_catalog_size,
     declarations_in,
@@ -45,6 +46,8 @@ from smart_router_operator.history.readers.tools.openapi import (
 
 _NO_DECLARATIONS = "It holds no declarations: give it as --history"
 _USUAL_KEYS = {"name", "description", "parameters", "response", "type", "strict"}
+
+_START_OF_MESSAGE = re.compile(r'(?=\{\s*"(jsonrpc|id|result|error)")')
 _log = logging.getLogger(__name__)
 
 
@@ -123,7 +126,7 @@ class _Catalog:
         pages, where, self._has_mcp = [], file.name, False
         found = documents(file, read_other=self._not_json, most_held=MAX_REQUEST_BYTES)
         for line, value in _messages_apart(found):
-            self._has_mcp = mcp.is_message(value)
+            self._has_mcp = _is_mcp(value)
             where = file.name if line == 1 else f"{file.name}:{line}"
             with at(where):
                 if is_openapi(value):
@@ -132,15 +135,15 @@ class _Catalog:
                 elif is_log(value):
                     self.has_logs = True
                     self.logs.records.add(value)
-                elif not mcp.is_message(value) or mcp.lists_tools(value):
+                elif not _is_mcp(value) or _lists_tools(value):
                     self._add_declared(value)
-                    pages.append(mcp.has_next_page(value))
+                    pages.append(_has_next_page(value))
         if pages and pages[-1]:
             _log.warning("%s is one page of a longer tools/list: add the other pages", where)
 
     def _not_json(self, text: str) -> list[Any] | None:
         is_capture = self._has_mcp or bool(re.search(r'"jsonrpc" ?: ?"2', text))
-        return openapi_in_yaml(text) or (mcp.captured_messages(text) if is_capture else None)
+        return openapi_in_yaml(text) or (_captured_messages(text) if is_capture else None)
 
     def _add_declared(self, value: Any) -> None:
         _refuse_history(value)
@@ -174,7 +177,7 @@ class _Catalog:
 def _messages_apart(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
     """JSON-RPC lets several messages share one array."""
     for line, value in values:
-        is_batch = isinstance(value, list) and value and mcp.is_message(value[0])
+        is_batch = isinstance(value, list) and value and _is_mcp(value[0])
         yield from ((line, each) for each in (value if is_batch else [value]))
 
 
@@ -187,3 +190,35 @@ def _refuse_history(value: Any) -> None:
         raise InputError(f"this is a history, not a catalogue. {_NO_DECLARATIONS}")
     if "mcpServers" in value or "servers" in value:
         raise InputError("this lists MCP servers, not tools. Save a server's reply to tools/list")
+
+
+def _captured_messages(text: str) -> list[Any]:
+    """MCP's, among HTTP headers, server-sent events or a server's own log lines."""
+    text, end, messages = re.sub(r"^data:", "", text, flags=re.MULTILINE), 0, []
+    while found := _START_OF_MESSAGE.search(text, end):
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, found.end())
+        except json.JSONDecodeError as error:
+            if '"jsonrpc"' in text[found.end() :].partition("\n")[0]:
+                raise InputError(f"an MCP message is not JSON: {error.msg}") from error
+            end = found.end() + 1
+            continue
+        if "jsonrpc" in value:
+            messages.append(cleaned(value, text[found.end() : end]))
+    return messages
+
+
+def _is_mcp(value: Any) -> bool:
+    return isinstance(value, dict) and "jsonrpc" in value
+
+
+def _lists_tools(message: Json) -> bool:
+    """A captured session also holds requests, notifications and the reply to `initialize`."""
+    if message.get("error"):
+        _log.warning("Left out an MCP reply. %s", keys_of(message))
+    return has_list(object_in(message.get("result")), "tools")
+
+
+def _has_next_page(value: Any) -> bool:
+    reply = object_in(value)
+    return bool(field(object_in(reply.get("result")) or reply, "next_cursor"))

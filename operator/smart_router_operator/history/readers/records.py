@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -40,8 +40,7 @@ from smart_router_operator.history.readers.scores import OUTCOME, LoggedScore, S
 from smart_router_operator.history.readers.times import parse_time
 from smart_router_operator.history.readers.tools.declarations import LoggedTools
 from smart_router_operator.history.readers.tools.openapi import is_openapi
-from smart_router_operator.history.readers.traces.platforms import platform_records
-from smart_router_operator.history.readers.traces.spans import LoggedSpan, otel_spans
+from smart_router_operator.history.readers.traces.spans import trace_records
 from smart_router_operator.history.readers.traces.tree import Traces
 
 # What APIs put around their records.
@@ -56,7 +55,7 @@ def is_log(value: Any) -> bool:
         return False
     return (
         analytics.is_row(value)
-        or _trace_records(value) is not None
+        or trace_records(value) is not None
         or request_in(value) is not None
         or (inner := _unwrapped(value)) == []
         or is_log(inner)
@@ -104,7 +103,7 @@ class Records:
             self.parts.append(self._native(record))
         elif analytics.is_row(record):
             self._add_analytics(record)
-        elif not has_list(record, "messages") and (found := _trace_records(record)) is not None:
+        elif not has_list(record, "messages") and (found := trace_records(record)) is not None:
             for each in found:
                 self.scores.add(each) if isinstance(each, LoggedScore) else self._traces.add(each)
         elif (body := request_in(record)) is not None:
@@ -144,16 +143,9 @@ class Records:
         if not (call := call_of_row(row, body, self._maker)):
             return
         # Exports overlap, so a row counts once. But in one file, rows with no id may well be alike.
-        key = (
-            call.owner,
-            call.session,
-            row_id(row),
-            call.agent,
-            call.time,
-            call.asked,
-            call.answered,
-        )
-        copy = self._copies[hash(key)] = 1 if row_id(row) else self._copies[hash(key)] + 1
+        who = call.owner, call.session, call.agent
+        key = hash((who, row_id(row), call.time, call.asked, call.answered))
+        copy = self._copies[key] = 1 if row_id(row) else self._copies[key] + 1
         self._rows.setdefault(hash((key, copy)), call)
         if row.get("outcome") not in (None, ""):
             self.scores.add_outcome(LoggedScore(OUTCOME, row["outcome"], call.time, _mark(call)))
@@ -214,10 +206,6 @@ def _lacks_a_reply(call: LoggedCall) -> bool:
 def _mark(call: LoggedCall) -> str:
     """What a score knows its call by."""
     return call.group or str(id(call))
-
-
-def _trace_records(record: Json) -> Iterable[LoggedSpan | LoggedScore] | None:
-    return otel_spans(record) or platform_records(record)
 
 
 def _unwrapped(value: Any) -> Any:

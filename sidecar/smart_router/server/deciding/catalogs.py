@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from weakref import WeakValueDictionary
 
 from cachetools import Cache, LRUCache
 
@@ -18,16 +17,10 @@ from smart_router.errors import describe
 from smart_router.inference.engine import Engine, Index
 from smart_router.limits import MIB
 from smart_router.protocol import Tool, joint_digest
-from smart_router.routing.catalog.declarations import searchable_text
 from smart_router.server import memory
 from smart_router.server.memory import MemoryBudget, NoMemoryError
 
 log = logging.getLogger(__name__)
-
-# What indexing takes at its peak, as measured on real and on made-up catalogues.
-_BYTES_PER_TOOL = 5000
-_BYTES_PER_CHARACTER = 10
-_BYTES_PER_NEW_WORD = 550
 
 _USUAL_BYTES = 80 * MIB  # beside the largest catalogue; the rest of the budget is for requests
 _BYTES_PER_CATALOG = 16_384
@@ -48,41 +41,11 @@ class KnownTool:
     index_bytes: int
 
 
-class KnownTools:
-    """Where tool lists differ by user, most tools of a new list have been checked and measured."""
-
-    def __init__(self) -> None:
-        self._by_name: WeakValueDictionary[str, KnownTool] = WeakValueDictionary()
-
-    def recognise(self, declaration: object) -> KnownTool | None:
-        """Takes parsed JSON that nothing has checked yet."""
-        if not isinstance(declaration, dict) or not isinstance(
-            name := declaration.get("name"), str
-        ):
-            return None
-        known = self._by_name.get(name)
-        said = {"description": "", "parameters": None, "response": None} | declaration
-        return known if known and said == vars(known.tool) else None
-
-    def learn(self, tool: Tool, vocabulary: set[int], room: int) -> KnownTool:
-        """`vocabulary` collects the hashes of a catalogue's words, for as long as there is room."""
-        text, before = searchable_text(tool), len(vocabulary)
-        size = _BYTES_PER_TOOL + len(text) * _BYTES_PER_CHARACTER
-        if size <= room:
-            vocabulary.update(map(hash, text.split()))
-        size += (len(vocabulary) - before) * _BYTES_PER_NEW_WORD
-        known = self._by_name[tool.name] = KnownTool(tool, tool.digest(), tool.tokens(), size)
-        return known
-
-
 @dataclass(eq=False)
 class PostedCatalog:
     """One agent's declarations."""
 
     agent: str
-    digest: str
-    tools: list[Tool]
-    tokens: dict[str, float]  # by name
     known: list[KnownTool]  # held, so that other lists can be made of the same tools
     tools_bytes: int  # in memory, with their index
     is_view: bool = False  # it shares its tools and most of its index with another list
@@ -93,18 +56,20 @@ class PostedCatalog:
     used_on: date | None = None
     recorded_on: date | None = None
 
-    @classmethod
-    def of(cls, agent: str, known: list[KnownTool], size: int) -> "PostedCatalog":
-        digest = joint_digest(each.digest for each in known)
-        tokens = {each.tool.name: each.tokens for each in known}
-        return cls(agent, digest, [each.tool for each in known], tokens, known, size)
+    @cached_property
+    def digest(self) -> str:
+        return joint_digest(each.digest for each in self.known)
 
     @cached_property
-    def full_tokens(self) -> float:
-        return sum(self.tokens.values())
+    def tools(self) -> list[Tool]:
+        return [each.tool for each in self.known]
+
+    @cached_property
+    def tokens(self) -> dict[str, float]:
+        return {each.tool.name: each.tokens for each in self.known}
 
     def tokens_outside(self, menu: Iterable[str]) -> float:
-        return max(0, self.full_tokens - sum(self.tokens.get(name, 0) for name in set(menu)))
+        return sum(self.tokens[name] for name in self.tokens.keys() - menu)
 
     def must_stay(self) -> bool:
         return time.monotonic() < self.stays_until
@@ -185,7 +150,7 @@ class PostedCatalogs:
         if known := self._known.get((digest, agent)):
             return known
         shared = self.find_any(digest)
-        return shared and self.add(PostedCatalog.of(agent, shared.known, shared.tools_bytes))
+        return shared and self.add(PostedCatalog(agent, shared.known, shared.tools_bytes))
 
     def find_any(self, digest: str) -> PostedCatalog | None:
         matches = [catalog for catalog in self.all() if catalog.digest == digest]

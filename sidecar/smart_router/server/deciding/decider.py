@@ -15,9 +15,13 @@ from smart_router.limits import MIB
 from smart_router.protocol import (
     CHARS_PER_TOKEN,
     Mode,
+    Opinion,
     Reason,
     RouteReply,
     RouteRequest,
+    SearchReply,
+    SearchRequest,
+    Tool,
     TopUpReply,
     TopUpRequest,
     Usage,
@@ -51,13 +55,12 @@ class Decider:
         rollouts: Rollouts,
         catalogs: PostedCatalogs,
         guards: Forecasts,
-        workers: DecisionQueue,
         metrics: SidecarMetrics,
     ) -> None:
         self._rollouts = rollouts
         self._catalogs = catalogs
         self._guards = guards
-        self._workers = workers
+        self._workers = DecisionQueue()
         self._metrics = metrics
         self._answers = Answers()
         self._quiet_until: dict[str, float] = {}
@@ -100,6 +103,14 @@ class Decider:
         spent = [] if request.step else self._embedding_cost(request.message)
         return TopUpReply(tools=tools, overhead=spent)
 
+    async def search(
+        self, request: SearchRequest, engine: Engine, index: Index, caller: Caller
+    ) -> SearchReply:
+        work = partial(engine.search, index, request.query, request.exclude)
+        return SearchReply(
+            tools=await self._workers.run(work, caller, remote=engine.embedder.remote)
+        )
+
     def _decide(
         self,
         request: RouteRequest,
@@ -138,17 +149,18 @@ class Decider:
         if engine is None or index is None:
             self._give_up("indexing", "their catalogue is not indexed yet")
             return None
+        run, remote = partial(self._workers.run, caller=caller), engine.embedder.remote
+        text, opinions, explain = request.message, request.opinions, request.explain
         try:
-            if judge and len(index.tools) >= MIN_TOOLS and request.message.strip():
-                return await self._choose_with(
-                    judge, engine, index, request, conditions, spent, caller
-                )
-            return await self._workers.run(
-                lambda: engine.decide(
-                    index, request.message, conditions, request.opinions, request.explain
-                ),
-                caller,
-                remote=engine.embedder.remote,
+            if not (judge and index.router and len(index.tools) >= MIN_TOOLS and text.strip()):
+                decide = partial(engine.decide, index, text, conditions, opinions, explain)
+                return await run(decide, remote=remote)
+            # In steps, so that the message is embedded once and no worker waits for the judge.
+            message = await run(partial(engine.embed, text), remote=remote)
+            best = await run(partial(index.router.best_tools, message, CANDIDATES))
+            more = await self._opinions(judge, text, [index.tools[at] for at in best], spent)
+            return await run(
+                partial(index.router.decide, message, conditions, opinions + more, explain)
             )
         except OverloadedError as error:
             self._give_up("overload", describe(error))
@@ -156,37 +168,20 @@ class Decider:
             self._give_up("error", describe(error))
         return None
 
-    async def _choose_with(
-        self,
-        judge: LiveJudge,
-        engine: Engine,
-        index: Index,
-        request: RouteRequest,
-        conditions: Conditions,
-        spent: list[Usage],
-        caller: Caller,
-    ) -> MenuChoice:
-        """In steps, so that the message is embedded once and no worker waits for the judge."""
-        router, run = index.router, partial(self._workers.run, caller=caller)
-        assert router is not None
-        message = await run(
-            lambda: engine.embed(request.message),
-            remote=engine.embedder.remote,
-        )
-        best = await run(lambda: router.best_tools(message, CANDIDATES))
-        opinions = list(request.opinions)
+    async def _opinions(
+        self, judge: LiveJudge, message: str, tools: list[Tool], spent: list[Usage]
+    ) -> list[Opinion]:
         try:
-            opinions.append(
-                await judge.opinion(request.message, [index.tools[at] for at in best], spent)
-            )
-            self._metrics.live_judge.labels("answered").inc()
+            opinion = await judge.opinion(message, tools, spent)
         except Exception as error:
             outcome = "timeout" if isinstance(error, TimeoutError) else "error"
             self._metrics.live_judge.labels(outcome).inc()
             if judge.alone:
                 raise
             self._warn("judge", f"deciding without llm_live: {describe(error)}")
-        return await run(lambda: router.decide(message, conditions, opinions, request.explain))
+            return []
+        self._metrics.live_judge.labels("answered").inc()
+        return [opinion]
 
     def _give_up(self, cause: str, why: str) -> None:
         self._metrics.fail_open.labels(cause).inc()

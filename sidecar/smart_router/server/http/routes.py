@@ -24,7 +24,6 @@ from smart_router.protocol import (
     RehearsalReply,
     RehearsalRequest,
     RouteRequest,
-    SearchReply,
     SearchRequest,
     Session,
     TopUpRequest,
@@ -33,7 +32,7 @@ from smart_router.protocol import (
 from smart_router.server.deciding.cache_guard import Forecasts
 from smart_router.server.deciding.catalogs import PostedCatalog, PostedCatalogs
 from smart_router.server.deciding.decider import Decider
-from smart_router.server.deciding.queue import Caller, DecisionQueue, OverloadedError
+from smart_router.server.deciding.queue import Caller, OverloadedError
 from smart_router.server.deciding.rollouts import Rollouts
 from smart_router.server.http import bodies
 from smart_router.server.http.bodies import RefusalError, refusal
@@ -74,8 +73,7 @@ class Routes:
         self._spool = spool
         self._metrics = metrics
         self._guards = Forecasts()
-        self._workers = DecisionQueue()
-        self._decider = Decider(rollouts, catalogs, self._guards, self._workers, metrics)
+        self._decider = Decider(rollouts, catalogs, self._guards, metrics)
         self._budget = budget
         self._vitals = vitals
         self._rehearsals = rehearsals
@@ -135,7 +133,7 @@ class Routes:
         started = time.perf_counter()
         ask = await bodies.parse(request, RouteRequest)
         self._check_release(request, ask)
-        bodies.check_message(ask.message)
+        bodies.check_messages(ask.message)
         catalog = self._catalogs.find(ask.catalog, ask.agent)
         if catalog is None and (ask.catalog or not ask.skip):
             raise RefusalError(404, _UNKNOWN_CATALOG)
@@ -147,8 +145,7 @@ class Routes:
 
     async def top_up(self, request: web.Request) -> web.Response:
         ask = await bodies.parse(request, TopUpRequest)
-        bodies.check_message(ask.message)
-        bodies.check_message(ask.previous)
+        bodies.check_messages(ask.message, ask.previous, ask.opening)
         engine, index = await self._indexed(self._catalogs.find(ask.catalog, ask.agent))
         reply = await self._decider.top_up(ask, engine, index, _caller(request))
         self._metrics.handed_tools.inc(len(reply.tools))
@@ -156,14 +153,9 @@ class Routes:
 
     async def search(self, request: web.Request) -> web.Response:
         ask = await bodies.parse(request, SearchRequest)
-        bodies.check_message(ask.query)
+        bodies.check_messages(ask.query)
         engine, index = await self._indexed(self._catalogs.find_any(ask.catalog))
-        found = await self._workers.run(
-            lambda: engine.search(index, ask.query, ask.exclude),
-            _caller(request),
-            remote=engine.embedder.remote,
-        )
-        return _json(SearchReply(tools=found))
+        return _json(await self._decider.search(ask, engine, index, _caller(request)))
 
     async def rehearsals(self, request: web.Request) -> web.Response:
         ask = await bodies.parse(request, RehearsalRequest)
@@ -196,8 +188,7 @@ class Routes:
 
     def _check_release(self, request: web.Request, ask: RouteRequest) -> None:
         """A refusal makes a plugin of any release fail open, and log the reason."""
-        protocol = _protocol_of(request, ask)
-        if protocol is None:
+        if (protocol := _protocol_of(request, ask)) is None:
             return
         is_news, self._plugin_protocol = protocol != self._plugin_protocol, protocol
         if protocol != PROTOCOL:

@@ -2,12 +2,13 @@
 
 import asyncio
 import gc
+import itertools
 import logging
 import os
 import signal
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, NoReturn
@@ -72,27 +73,19 @@ async def _serve(options: SidecarOptions, vitals: Vitals, listening: Listening) 
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def listen_inward(runner: web.AppRunner) -> None:
-        def report(problem: str) -> None:
+        async for problem in _opening(partial(_open_inward, runner), options.port, options):
             routes.port_error = problem
-
-        await _listen(
-            partial(_open_inward, runner), options.port, report if options.supervise else None
-        )
         routes.port_error = None
         listening(runner.addresses[0][1])
+
+    async def listen_outward(runner: web.AppRunner, port: int) -> None:
+        async for _ in _opening(partial(_open_outward, runner, options.status_host), port, options):
+            pass
 
     async with AsyncExitStack() as stack:
         jobs = [spool.run(), listen_inward(await _runner(routes.inward(), stack))]
         if options.status_port is not None:
-            outward = await _runner(routes.outward(), stack)
-            ignore = (lambda _: None) if options.supervise else None
-            jobs.append(
-                _listen(
-                    partial(_open_outward, outward, options.status_host),
-                    options.status_port,
-                    ignore,
-                )
-            )
+            jobs.append(listen_outward(await _runner(routes.outward(), stack), options.status_port))
         if options.rollout:
             jobs.append(rollouts.follow(options.rollout))
         await _run_until(stop, jobs)
@@ -135,21 +128,20 @@ async def _open_outward(runner: web.AppRunner, host: str | None, port: int) -> N
         raise
 
 
-async def _listen(
-    open_port: Callable[[int], Awaitable[None]], port: int, report: Callable[[str], None] | None
-) -> None:
-    """With somewhere to `report` it, a taken port is waited for; without, it is an error."""
-    logged = False
-    while True:
+async def _opening(
+    open_port: Callable[[int], Awaitable[None]], port: int, options: SidecarOptions
+) -> AsyncIterator[str]:
+    """Yields why each attempt failed. Only under a supervisor is a taken port waited for."""
+    for attempt in itertools.count():
         try:
-            return await open_port(port)
+            await open_port(port)
+            return
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
             problem = f"cannot listen on port {port}: {cause}"
-            if report is None:
+            if not options.supervise:
                 raise SmartRouterError(problem) from error
-            report(problem)
-            if not logged:
-                log.error("%s; waiting for it", problem)
-            logged = True
+        if not attempt:
+            log.error("%s; waiting for it", problem)
+        yield problem
         await asyncio.sleep(_REBIND_SECONDS)

@@ -9,10 +9,11 @@ import logging
 import time
 import uuid
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import lru_cache, partial
 
 from smart_router.backoff import Backoff
 from smart_router.errors import describe
@@ -29,7 +30,6 @@ from smart_router.storage.backends import open_store
 from smart_router.storage.store import (
     AlreadyExistsError,
     Keys,
-    Store,
     StoreAddress,
     StoreCause,
     StoreError,
@@ -56,39 +56,6 @@ class RecordingFault:
     message: str
 
 
-class Destination:
-    """The store that history goes to, and whether it is taking it."""
-
-    def __init__(self, token_file: Path) -> None:
-        self.address: StoreAddress | None = None
-        self.keys = Keys("", "")
-        self.fault: RecordingFault | None = None
-        self._token_file = token_file
-        self._opened: tuple[StoreAddress, Store] | None = None
-
-    async def put(self, key: str, data: bytes) -> None:
-        assert self.address
-        await asyncio.to_thread(self._put, self.address, key, data)
-
-    def _put(self, address: StoreAddress, key: str, data: bytes) -> None:
-        if self._opened is None or self._opened[0] != address:
-            self._opened = address, open_store(address, self._token_file)
-        with suppress(AlreadyExistsError):  # an earlier attempt, or another replica, wrote it
-            self._opened[1].put(key, data)
-
-    def failed(self, error: Exception) -> None:
-        """The first message for a cause stands, since the operator acts on each change of it."""
-        cause = error.cause if isinstance(error, StoreError) else StoreCause.DOWN
-        if self.fault is None or self.fault.cause != cause:
-            self.fault = RecordingFault(cause, describe(error))
-            log.warning("cannot record to the store: %s", self.fault.message)
-
-    def worked(self) -> None:
-        if self.fault:
-            log.info("recording to the store again")
-        self.fault = None
-
-
 @dataclass(eq=False)
 class _Batch:
     """Keeps its key over retries, so a write whose answer was lost is not stored twice."""
@@ -108,11 +75,14 @@ class Spool:
         vitals: Vitals,
     ) -> None:
         self.privacy = Privacy()
+        self.fault: RecordingFault | None = None
         self._flush_seconds = options.flush_seconds
         self._catalogs = catalogs
         self._metrics = metrics
         self._vitals = vitals
-        self._store = Destination(options.token_file)
+        self._address: StoreAddress | None = None
+        self._keys = Keys("", "")
+        self._open = lru_cache(1)(partial(open_store, token_file=options.token_file))
         self._lines: deque[bytes] = deque()  # JSON, which is several times smaller than models
         self._batches: list[_Batch] = []
         self._bytes = 0
@@ -121,20 +91,15 @@ class Spool:
         metrics.spool_depth.set_function(lambda: vitals.waiting)
         metrics.watch_recording(lambda: self.fault.cause if self.fault else None)
 
-    @property
-    def fault(self) -> RecordingFault | None:
-        return self._store.fault
-
     def aim(self, policy: Policy) -> None:
         """The last store stays the target when the rollout goes away, so what waits is not lost."""
         rollout = policy.rollout
         self.privacy.follow(rollout)
         if rollout.store is not None:
-            self._store.address = rollout.store
-            self._store.keys = Keys(rollout.namespace, rollout.app)
+            self._address, self._keys = rollout.store, Keys(rollout.namespace, rollout.app)
 
     def add(self, part: Session) -> None:
-        if self._store.address is None:
+        if self._address is None:
             return
         dated = part.model_copy(update={"time": part.time or datetime.now(UTC)})
         kept = self.privacy.storable(dated)
@@ -177,7 +142,7 @@ class Spool:
 
     async def _flush_until_it_works(self) -> None:
         pauses = Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
-        while self._store.address:
+        while self._address:
             self._due.clear()
             try:
                 await self._write_history()
@@ -204,14 +169,15 @@ class Spool:
             lines.append(self._lines.popleft())
             size += len(lines[-1])
         now = datetime.now(UTC)
-        key = history.history_key(self._store.keys, now, f"{now:%H%M%S}-{uuid.uuid4().hex}")
+        key = history.history_key(self._keys, now, f"{now:%H%M%S}-{uuid.uuid4().hex}")
         self._batches.append(_Batch(key, lines))
         self._unbatched -= size
         return self._batches[-1]
 
     async def _write(self, batch: _Batch) -> None:
         try:
-            await self._store.put(batch.key, await asyncio.to_thread(_encode, batch.lines))
+            sessions = map(Session.model_validate_json, batch.lines)
+            await asyncio.to_thread(self._put, batch.key, partial(history.encode, sessions))
         except StoreRefusedError as error:
             self._failed(error)
             if batch.refusals < len(_PERIODS_AFTER_REFUSAL):
@@ -221,6 +187,9 @@ class Spool:
             self._count_dropped(len(batch.lines))
         else:
             self._metrics.history_written.inc(len(batch.lines))
+            if self.fault and self.fault.cause is StoreCause.REFUSED:
+                for catalog in self._catalogs.all():  # they were probably refused as well
+                    catalog.recorded_on = None
             self._worked()
         self._batches.remove(batch)
         self._bytes -= sum(map(len, batch.lines))
@@ -233,33 +202,38 @@ class Spool:
             if (catalog := next(unrecorded, None)) is None:
                 return
             day, name = catalog.used_on, short_hash(catalog.digest + catalog.agent)
+            key = f"{self._keys.catalogs}{day}/{name}.json"
             try:
-                data = await asyncio.to_thread(_describe_catalog, catalog)
-                await self._store.put(f"{self._store.keys.catalogs}{day}/{name}.json", data)
-                self._store.worked()
+                await asyncio.to_thread(self._put, key, partial(_describe_catalog, catalog))
+                self._worked()
             except StoreRefusedError as error:
                 # Cloud Storage may say this when another replica has written the same catalogue.
                 # If it refuses everything, the history will show that.
                 log.info("a catalogue was not recorded: %s", describe(error))
             catalog.recorded_on = day
 
+    def _put(self, key: str, encode: Callable[[], bytes]) -> None:
+        """It blocks, and so does opening a store."""
+        assert self._address
+        with suppress(AlreadyExistsError):  # an earlier attempt, or another replica, wrote it
+            self._open(self._address).put(key, encode())
+
     def _failed(self, error: Exception) -> None:
+        """The first message for a cause stands, since the operator acts on each change of it."""
         self._metrics.store_errors.inc()
-        self._store.failed(error)
+        cause = error.cause if isinstance(error, StoreError) else StoreCause.DOWN
+        if self.fault is None or self.fault.cause != cause:
+            self.fault = RecordingFault(cause, describe(error))
+            log.warning("cannot record to the store: %s", self.fault.message)
 
     def _worked(self) -> None:
-        if self.fault and self.fault.cause is StoreCause.REFUSED:
-            for catalog in self._catalogs.all():  # they were probably refused as well
-                catalog.recorded_on = None
-        self._store.worked()
+        if self.fault:
+            log.info("recording to the store again")
+        self.fault = None
 
     def _count_dropped(self, parts: int) -> None:
         self._metrics.history_dropped.inc(parts)
         self._vitals.dropped += parts
-
-
-def _encode(lines: list[bytes]) -> bytes:
-    return history.encode(map(Session.model_validate_json, lines))
 
 
 def _describe_catalog(catalog: PostedCatalog) -> bytes:

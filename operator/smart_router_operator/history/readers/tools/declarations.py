@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 from smart_router.dialects.base import MALFORMED
 from smart_router.engine.conversation import digest_of
 from smart_router.errors import InputError
-from smart_router.limits import MAX_CATALOG_TOOLS, MAX_SCHEMA_DEPTH
+from smart_router.limits import MAX_CATALOG_TOOLS, MAX_SCHEMA_DEPTH, NAMED_SCHEMAS, is_too_deep
 from smart_router.protocol import CALL_TOOL, FIND_TOOLS, Tool, joint_digest
 from smart_router_operator.history.readers.events import ADK_OWN_TOOLS
 from smart_router_operator.history.readers.fields import (
@@ -41,7 +41,6 @@ _OWN_DESCRIPTIONS = (
 )
 _SEARCH = re.compile(r"tool_search|ToolSearch")
 _UNDATED = datetime.min.replace(tzinfo=UTC)
-_NAMED_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
 _SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"}
 _RENAMED = {"defs": "$defs", "ref": "$ref"}
 _BOUNDS = {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"}
@@ -52,11 +51,13 @@ def tool_of(declaration: Json) -> Tool:
     if isinstance(takes, dict) and takes.keys() == {"json"}:  # Bedrock's
         takes = takes["json"]
     gives = field(declaration, "response_json_schema", "response", "output_schema")
+    if is_too_deep(takes) or is_too_deep(gives):
+        raise InputError(f"its schema is nested more than {MAX_SCHEMA_DEPTH} deep")
     fields = {
         "name": declaration.get("name"),
         "description": declaration.get("description"),
-        "parameters": json_schema(takes),
-        "response": json_schema(gives),
+        "parameters": _json_schema(takes),
+        "response": _json_schema(gives),
     }
     return Tool.model_validate(without_nulls(fields))
 
@@ -241,37 +242,20 @@ def _detail(declaration: Json) -> int:
     return 2 if field(declaration, *_TAKES) is not None else bool(declaration.get("description"))
 
 
-def json_schema(schema: Any, depth: int = 1) -> Any:
+def _json_schema(schema: Any) -> Any:
     if isinstance(schema, list):
-        _check_depth(depth)
-        return [json_schema(each, depth + 1) for each in schema]
+        return list(map(_json_schema, schema))
     if schema == "[REDACTED]":  # the analytics log, for a parameter named like a secret
         return {}
     if not isinstance(schema, dict):
         return schema
-    _check_depth(depth)
     converted = _from_gemini(schema) if _is_geminis(schema) else dict(schema)
     for key, value in converted.items():
-        if key in _NAMED_SCHEMAS and isinstance(value, dict):
-            converted[key] = {name: json_schema(each, depth + 1) for name, each in value.items()}
+        if key in NAMED_SCHEMAS and isinstance(value, dict):
+            converted[key] = {name: _json_schema(each) for name, each in value.items()}
         elif key in _SCHEMAS:
-            converted[key] = json_schema(value, depth + 1)
-        else:
-            _check_data(value)
+            converted[key] = _json_schema(value)
     return converted
-
-
-def _check_depth(depth: int) -> None:
-    if depth > MAX_SCHEMA_DEPTH:
-        raise InputError(f"its schema is nested more than {MAX_SCHEMA_DEPTH} deep")
-
-
-def _check_data(value: Any, depth: int = 1) -> None:
-    """A default, an example or a keyword that we do not know."""
-    if isinstance(value, dict | list):
-        _check_depth(depth)
-        for each in value.values() if isinstance(value, dict) else value:
-            _check_data(each, depth + 1)
 
 
 def _is_geminis(schema: Json) -> bool:

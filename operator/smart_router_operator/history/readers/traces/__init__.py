@@ -1,5 +1,5 @@
 """Traces, from any tracer.
 
-`spans.py` and `platforms.py` give every format's spans the same shape, `attributes.py` reads
+`spans.py` gives every format's spans the same shape, `attributes.py` reads
 what a span says, and `tree.py` turns each trace's spans into its model calls.
 """
