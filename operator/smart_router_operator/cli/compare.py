@@ -26,8 +26,8 @@ def command(
     ],
     evalset: Annotated[Path, typer.Option(metavar="FILE", help="An ADK eval set.")],
     artifact: ArtifactFolder = None,
-    top_up: TopUpChoice = "none",
-    recovery: Recovery = False,
+    top_up: TopUpChoice = "append",
+    recovery: Recovery = True,
     never_prune: Annotated[
         str | None,
         typer.Option(metavar="NAMES", help="Tools to keep on every menu, separated by commas."),
@@ -55,7 +55,7 @@ def command(
     \b
     Example:
       smart-router compare --app my_agent.agent:root_agent --evalset my.evalset.json \\
-        --artifact router/ --top-up append
+        --artifact router/ --top-up lean
     """
     from smart_router_operator.compare.evaluator import AdkEvaluator
     from smart_router_operator.compare.pairs import compare

@@ -95,6 +95,7 @@ def command(
         "upstream": ",".join(map("=".join, planned.upstreams.items())),
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    flags += ["--supervise", "--proxy-port=0"]
     before, status = folder.objects(), None
     try:
         with sidecar.running(flags, {**settings.environment, **planned.egress}) as proxy:

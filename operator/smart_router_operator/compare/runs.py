@@ -5,6 +5,7 @@ So both arms' tokens are counted by the code that counts them in production.
 """
 
 import asyncio
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,11 +15,12 @@ from google.adk.plugins import BasePlugin
 
 from smart_router import RouterConfig, SmartRouterPlugin
 from smart_router.errors import InputError
-from smart_router.protocol import Mode
+from smart_router.protocol import Mode, Session
 from smart_router_operator.compare.evaluator import AdkEvaluator, Scored
 from smart_router_operator.compare.pairs import CaseRun, RunPair
-from smart_router_operator.compare.sidecars import local_sidecar
 from smart_router_operator.qualify.project import Project
+from smart_router_operator.trial.folder import Folder
+from smart_router_operator.trial.sidecar import running
 
 _SHADOW = ("--mode", "shadow")
 _ACTIVE = ("--mode", "active", "--route-fraction", "1", "--holdout-fraction", "0")
@@ -36,14 +38,20 @@ def run_pairs(
 ) -> list[RunPair]:
     progress("Starting the router", 0)
     cases = [case for _ in range(repeats) for case in evaluator.cases]
-    with (
-        tempfile.TemporaryDirectory(prefix="smart-router-") as folder,
-        local_sidecar(Path(folder, "control"), _SHADOW) as control,
-        local_sidecar(Path(folder, "routed"), [*_ACTIVE, *routing_flags]) as routed,
-    ):
-        urls = control.wait_for_url(), routed.wait_for_url()
-        scored = asyncio.run(_run_all(project, evaluator, cases, urls, progress))
-        records = control.stop_and_read() | routed.stop_and_read()
+    # The user's variables are for their own sidecar, and might point these at their store.
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("SMART_ROUTER_")}
+    records: dict[str, list[Session]] = {}  # by session id, one for each agent
+    with tempfile.TemporaryDirectory(prefix="smart-router-") as scratch:
+        folder = Folder(Path(scratch))
+        store = f"--store={folder.history}"
+        with (
+            running([store, *_SHADOW], variables) as control,
+            running([store, *_ACTIVE, *routing_flags], variables) as routed,
+        ):
+            urls = control.url, routed.url
+            scored = asyncio.run(_run_all(project, evaluator, cases, urls, progress))
+        for session in folder.sessions():
+            records.setdefault(session.root_id, []).append(session)
 
     def as_run(run: Scored) -> CaseRun:
         return CaseRun(run.scores, run.error, records.get(run.session, []))

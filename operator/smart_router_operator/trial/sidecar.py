@@ -1,4 +1,4 @@
-"""The sidecar and its proxy, for as long as one command runs."""
+"""A local sidecar, for as long as one command runs."""
 
 import json
 import subprocess
@@ -16,7 +16,7 @@ from huggingface_hub import try_to_load_from_cache
 from prometheus_client.parser import text_string_to_metric_families
 
 from smart_router.client.link import POLL_SECONDS
-from smart_router.errors import SmartRouterError
+from smart_router.errors import InputError, SmartRouterError
 from smart_router.routing.settings import DEFAULT_LOCAL_MODEL
 
 _START_SECONDS = 120
@@ -29,7 +29,7 @@ _PATIENCE = {"SMART_ROUTER_DEADLINE_SECONDS": "30"}
 @dataclass(frozen=True)
 class Sidecar:
     url: str
-    proxy_port: int
+    proxy_port: int  # 0 without a proxy
 
     def proxy_events(self) -> Counter[str]:
         """Empty if it does not answer."""
@@ -55,7 +55,7 @@ def fetch_embedder(say: Callable[[str], None]) -> None:
 @contextmanager
 def running(flags: Sequence[str], environment: Mapping[str, str]) -> Iterator[Sidecar]:
     """Yields once it can decide. On leaving, it has stored every turn, the unfinished ones too."""
-    own = ("sidecar", "--json", "--supervise", "--port=0", "--proxy-port=0")
+    own = ("sidecar", "--json", "--port=0")
     inherited = {name: it for name, it in environment.items() if name not in _NOT_INHERITED}
     with (
         tempfile.NamedTemporaryFile() as log,
@@ -79,9 +79,9 @@ def _announced(process: subprocess.Popen[bytes], log: Path) -> Sidecar:
         lines = log.read_text(errors="replace").split("\n")[:-1]
         for line in lines:
             if line.startswith("error: "):
-                raise SmartRouterError(line.removeprefix("error: "))
-            if line.startswith("{") and "proxyPort" in (facts := json.loads(line)):
-                return Sidecar(facts["url"], facts["proxyPort"])
+                raise InputError(line.removeprefix("error: "))
+            if line.startswith("{") and "url" in (facts := json.loads(line)):
+                return Sidecar(facts["url"], facts.get("proxyPort", 0))
         if ended:
             raise SmartRouterError(f"the sidecar did not start. {''.join(lines[-1:])}")
         time.sleep(0.02)
