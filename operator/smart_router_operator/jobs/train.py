@@ -8,8 +8,8 @@ from smart_router.errors import InputError
 from smart_router.storage.artifact import Artifact, decode, encode
 from smart_router.storage.store import AlreadyExistsError, Keys, Store
 from smart_router_operator.api.orders import RetrainOrder, RetrainResult, TrainOrder, TrainResult
-from smart_router_operator.evaluation import promotion, succession
-from smart_router_operator.evaluation.held_out import TrainingInputs
+from smart_router_operator.evaluation import promotion
+from smart_router_operator.evaluation.promotion import TrainingInputs
 from smart_router_operator.history import sources
 from smart_router_operator.history.readers import read_catalog
 from smart_router_operator.jobs.stored import add_report, fetch_artifact
@@ -94,7 +94,7 @@ def check(order: RetrainOrder, store: Store, now: datetime) -> RetrainResult:
     """Says whether a successor is due. It trains nothing."""
     live = order.rollout.generation
     artifact = fetch_artifact(store, live.artifact, live.sha256) if live else None
-    return succession.check(order, _load_inputs(order, store, now), artifact)
+    return promotion.check_succession(order, _load_inputs(order, store, now), artifact)
 
 
 def _load_inputs(order: TrainOrder | RetrainOrder, store: Store, now: datetime) -> TrainingInputs:
