@@ -43,6 +43,7 @@ async def test_the_real_headroom_compresses_and_the_model_retrieves(
         "optimize_compressed": 1,
         "optimize_lossy": 1,
         "optimize_retrieved": 1,
+        "tool_call": 3,
     }
 
 

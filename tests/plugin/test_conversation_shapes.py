@@ -152,7 +152,7 @@ async def test_an_agent_without_history_is_handed_its_tools_in_every_turn(model,
         model.script(*[Calls(SING)] * (message == "Fly"))
         await chat.say(message)
 
-    assert handed(model.requests[-1]) == ["play_song", "book_flight"]
+    assert handed(model.requests[-1]) == ["book_flight", "play_song"]
     assert only_grows(model.requests[-2:])
 
 

@@ -56,7 +56,7 @@ async def test_only_named_tools_are_cached_by_their_arguments(model, sidecar, ro
     assert runs_of(results) == [1, 2, 1, 1, 2]
     cached = [call.cached for call in sidecar.parts[0].turns[0].calls]
     assert cached == [False, False, True, False, False]
-    assert sidecar.counts == {"cache_hit": 1, "cache_miss": 2}
+    assert sidecar.counts == {"cache_hit": 1, "cache_miss": 2, "tool_call": 5}
 
 
 async def test_an_entry_serves_one_user_of_one_agent_of_one_app(model, router, ask):

@@ -225,7 +225,7 @@ async def test_through_litellm_each_call_keeps_its_id(model, router):
     model.script(Calls(through("book_flight"), SING))
     await chat.say("Sing")
 
-    *_, called, first, second = model.requests[-1].messages
+    *_, called, first, second, _schema_of_the_guessed_tool = model.requests[-1].messages
     assert [call["function"]["name"] for call in called["tool_calls"]] == ["call_tool"] * 2
     assert [first["tool_call_id"], second["tool_call_id"]] == ["c0", "c1"]
     assert only_grows(model.requests)

@@ -77,7 +77,7 @@ async def test_a_session_is_pruned_and_its_history_reaches_the_store(app, connec
     assert {"find_order", "cancel_order", "restore_review"} <= set(menu)
     assert len(menu) < len(NAMES) / 2
     (part,) = app.recorded("stored")
-    assert (part.opening, part.menu, part.pruned) == (CANCEL.upper(), menu, True)
+    assert (part.opening, sorted(part.menu), part.pruned) == (CANCEL.upper(), menu, True)
     assert [(call.name, call.args, call.cached) for call in part.turns[0].calls] == [
         ("find_order", {}, False),
         ("find_order", {}, True),

@@ -35,6 +35,11 @@ CALLING = wire.Chat().plain(wire.Reply(calls=[("find_order", {})]), wire.Prompt(
 each_treatment = pytest.mark.parametrize("treatment", ["routed", "control", "unread"])
 
 
+@pytest.fixture(autouse=True)
+def _short_wait_for_a_streams_opening(monkeypatch):
+    monkeypatch.setattr("smart_router.proxy.exchange._OPENING_SECONDS", 0.5)
+
+
 @pytest.fixture(scope="module")
 def http():
     with httpx.Client(trust_env=False, timeout=PATIENCE_SECONDS) as client:
@@ -316,7 +321,9 @@ def test_a_refusal_arrives_whole_and_is_no_failure_of_the_upstream(
     ids=["explained", "empty"],
 )
 def test_a_refusal_in_mid_stream_is_told_as_an_event(body, told, through, provider):
-    provider.script = [wire.Reply(calls=[("find_tools", {"query": "a parcel"})])]
+    provider.script = [
+        wire.Reply(text="Let me look.", calls=[("find_tools", {"query": "a parcel"})])
+    ]
 
     async def handler(request):
         if provider.script:

@@ -1,5 +1,8 @@
 """Runs each scenario over every row, plain and streamed, and then checks the rules."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from tests.scenarios import rules
@@ -32,6 +35,15 @@ def model(world):
 @pytest.fixture
 def router(world):
     return world.router
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Adding to `ahead` lets that many seconds pass for the engine."""
+    clock = SimpleNamespace(ahead=0, monotonic=time.monotonic)
+    clock.time = lambda: time.time() + clock.ahead
+    monkeypatch.setattr("smart_router.client.advisor.time", clock)
+    return clock
 
 
 @pytest.hookimpl(wrapper=True)

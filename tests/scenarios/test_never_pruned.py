@@ -43,6 +43,19 @@ def test_a_tool_that_ends_the_run_is_declared_whatever_its_name(world, model):
 
 
 @on(stream=False)
+def test_a_run_that_must_end_in_a_call_is_pruned_once_its_ending_is_known(world, model, clock):
+    for number in range(4):
+        model.will(wants("find_order"), wants("Outcome"))
+        agent = world.agent([*NAMES, "Outcome"], enders=["Outcome"])
+        agent.require_a_call()
+        agent.say(f"where is order {number}")
+        clock.ahead += 60
+
+    assert declared(world.prompts[0]) == {*NAMES, "Outcome"}
+    assert {*MENU, "Outcome"} <= declared(world.prompts[-1]) < {*NAMES, "Outcome"}
+
+
+@on(stream=False)
 def test_tools_that_steer_a_run_or_load_its_memory_are_declared(world):
     kept = ["final_result", "transfer_to_billing", "exit_loop", "load_memory"]
     world.agent([*NAMES, *kept]).say("where is my order")

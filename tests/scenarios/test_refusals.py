@@ -119,7 +119,7 @@ def test_a_call_that_gemini_refuses_with_every_tool_too_is_no_miss(world, model)
 
 @on(stream=False)
 @pytest.mark.usefixtures("refusing")
-def test_a_server_that_always_refuses_our_edit_is_soon_left_alone(world, model, row):
+def test_a_server_that_always_refuses_our_edit_is_left_alone_for_a_while(world, model, row, clock):
     model.refuses = when_edited("Invalid schema.")
     for number in range(8):
         assert world.agent().say(f"question {number}") == "Done."
@@ -127,6 +127,9 @@ def test_a_server_that_always_refuses_our_edit_is_soon_left_alone(world, model, 
 
     model.refuses = lambda _: None
     world.agent(model=f"{row.model}-other").say("another model")
+    assert declared(world.prompts[-1]) == set(MENU)
+    clock.ahead = 3600
+    world.agent().say("an hour later")
     assert declared(world.prompts[-1]) == set(MENU)
 
 

@@ -47,6 +47,19 @@ def test_sessions_in_which_every_word_is_the_same_are_counted_apart(world):
     assert [len(parts) for parts in world.sessions()] == [2, 2, 2]
 
 
+@proxied
+def test_a_session_that_others_pushed_out_of_memory_keeps_its_menu_and_id(world, monkeypatch):
+    monkeypatch.setattr("smart_router.proxy.sessions._MOST_REMEMBERED", 2)
+    agent = world.agent()
+    agent.say("where is my order")
+    for number in range(4):
+        world.agent().say(f"question {number}")
+    agent.say("thanks")
+
+    assert declared(world.prompts[-1]) == set(MENU)
+    assert sorted(map(len, world.sessions())) == [1, 1, 1, 1, 2]
+
+
 @once
 def test_a_client_that_rewrites_replies_keeps_its_session(world):
     agent = world.agent()

@@ -58,7 +58,9 @@ class Advisor:
         try:
             if isinstance(question, RouteRequest):
                 reply = await self.link.route(catalog, question, seconds)
-                if reply.reason is Reason.FAIL_OPEN and not question.skip:
+                if question.skip is Reason.FAIL_OPEN:
+                    self.notices.warn("A session opens with over 1 MiB, so it gets every tool.")
+                elif reply.reason is Reason.FAIL_OPEN and not question.skip:
                     self.notices.warn(
                         "The sidecar could not decide, so a session gets the full tool list. That"
                         " is usual while it is indexing an agent's tools; its log gives the cause."

@@ -1,5 +1,6 @@
 """A request and a reply in our own types. The dialects translate into these."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,14 +11,7 @@ from typing import Literal, NamedTuple, Self
 
 from smart_router.engine.tags import untag
 from smart_router.limits import MOST_CALLS_TOLD
-from smart_router.protocol import (
-    CHARS_PER_TOKEN,
-    CONTROL_NAMES,
-    Tool,
-    Usage,
-    catalog_digest,
-    short_hash,
-)
+from smart_router.protocol import CHARS_PER_TOKEN, CONTROL_NAMES, Tool, Usage, catalog_digest
 from smart_router.session.text import well_formed
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -226,7 +220,7 @@ class Conversation:
     def gist(self, text: str, calls: Sequence[ToolCall]) -> str:
         """The same for a reply and for the copy that an agent sends back."""
         if not calls:
-            return digest_of(*text.split(), joint="")
+            return digest_of("".join(text.split()))
         by_id = self.abilities.keeps_ids
         return digest_of(*(untag(call.id)[0] if by_id else call.name for call in calls))
 
@@ -265,8 +259,13 @@ class Conversation:
             yield stop
 
 
-def digest_of(*parts: str, joint: str = "\0") -> str:
-    return short_hash(well_formed(joint.join(parts)))
+def digest_of(first: str = "", *others: str) -> str:
+    """Part by part, since one of them may be a picture of many megabytes."""
+    digest = hashlib.sha256(first.encode(errors="replace"))
+    for part in others:
+        digest.update(b"\0")
+        digest.update(part.encode(errors="replace"))
+    return digest.hexdigest()[:16]
 
 
 class Cause(Enum):
