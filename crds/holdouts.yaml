@@ -208,12 +208,6 @@ spec:
                 description: The scheduled check that withdraws a harmful generation.
                 type: object
                 properties:
-                  schedule:
-                    default: '*/30 * * * *'
-                    description: When the watchdog runs, as a cron schedule in UTC.
-                    maxLength: 200
-                    pattern: ^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[-0-9*/,?]+( +[-0-9A-Za-z*/,?]+){4})$
-                    type: string
                   maxCostIncrease:
                     default: 0
                     description: The tolerated relative rise in cost per session.
@@ -249,6 +243,12 @@ spec:
                     description: A session counts once it has been idle this long.
                     minimum: 0
                     type: integer
+                  schedule:
+                    default: '*/30 * * * *'
+                    description: When the watchdog runs, as a cron schedule in UTC.
+                    maxLength: 200
+                    pattern: ^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[-0-9*/,?]+( +[-0-9A-Za-z*/,?]+){4})$
+                    type: string
                   dryRun:
                     default: false
                     description: Makes the watchdog give verdicts without withdrawing anything.
@@ -312,7 +312,8 @@ spec:
                               type: integer
                         type: array
                       env:
-                        description: Environment variables, for credentials and HTTP proxies.
+                        description: 'Variables, as in a pod: `GOOGLE_*`, `GEMINI_*`, `HF_*` and those
+                          for an HTTP proxy.'
                         items:
                           required:
                           - name
@@ -572,6 +573,23 @@ spec:
                   type: string
                 description: Figures as `kubectl get` prints them.
                 type: object
+              savedUsd:
+                description: The dollars saved under this generation and split, after our costs. Negative
+                  is a loss.
+                type: number
+              savedUsdInterval:
+                description: The confidence interval of `savedUsd`. An estimate has none.
+                items:
+                  type: number
+                maxItems: 2
+                minItems: 2
+                type: array
+              savedUsdPerMonth:
+                description: The saving as a monthly rate.
+                type: number
+              savedUsdEstimated:
+                description: True in shadow, where the saving is simulated.
+                type: boolean
               mode:
                 description: The mode in force, after the annotation `smartrouter.dev/disabled`.
                 enum:
@@ -660,20 +678,6 @@ spec:
                 - inconclusive
                 - error
                 type: string
-              savedUsd:
-                description: The dollars saved so far under this generation and split. Negative is a loss.
-                type: number
-              savedUsdInterval:
-                description: The confidence interval of `savedUsd`. An estimate has none.
-                items:
-                  type: number
-                type: array
-              savedUsdPerMonth:
-                description: The saving as a monthly rate.
-                type: number
-              savedUsdEstimated:
-                description: True in shadow, where the saving is simulated.
-                type: boolean
               rehearsal:
                 description: What each model did with fewer tools, and the advice that follows from it.
                 required:
@@ -944,15 +948,28 @@ spec:
               watchdog:
                 description: The watchdog's last run.
                 required:
-                - lastRun
                 - verdict
                 - message
+                - lastRun
                 type: object
                 properties:
-                  lastRun:
-                    description: When the watchdog's last Job ended.
-                    format: date-time
-                    type: string
+                  savedUsd:
+                    description: The dollars saved under this generation and split, after our costs. Negative
+                      is a loss.
+                    type: number
+                  savedUsdInterval:
+                    description: The confidence interval of `savedUsd`. An estimate has none.
+                    items:
+                      type: number
+                    maxItems: 2
+                    minItems: 2
+                    type: array
+                  savedUsdPerMonth:
+                    description: The saving as a monthly rate.
+                    type: number
+                  savedUsdEstimated:
+                    description: True in shadow, where the saving is simulated.
+                    type: boolean
                   verdict:
                     description: The result. In shadow, `pass` means that you can switch to `active`.
                     enum:
@@ -980,6 +997,8 @@ spec:
                     description: The confidence interval of `costChange`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   estimatedSaving:
                     description: The simulated saving of the whole bill, in shadow.
@@ -988,6 +1007,8 @@ spec:
                     description: The 95% interval of `estimatedSaving`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   savingByCause:
                     description: The simulated shares of the bill that fewer tools, a kept cache and compression
@@ -1065,6 +1086,8 @@ spec:
                     description: The confidence interval of `missRate`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   routedFailures:
                     description: Routed sessions that ended in an error.
@@ -1190,31 +1213,22 @@ spec:
                     description: The confidence interval of `outcomeChange`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   workChange:
                     description: The relative change in tool calls per session.
                     type: number
-                  savedUsd:
-                    description: The dollars saved under that generation and split, after the router's
-                      own model calls.
-                    type: number
-                  savedUsdInterval:
-                    description: The confidence interval of `savedUsd`.
-                    items:
-                      type: number
-                    type: array
-                  savedUsdPerMonth:
-                    description: The saving as a monthly rate.
-                    type: number
-                  savedUsdEstimated:
-                    description: True in shadow, where the saving is simulated.
-                    type: boolean
                   overheadUsd:
                     description: What the router's own calls to a hosted judge or embedder cost.
                     type: number
                   pricedSessions:
                     description: The sessions behind the cost figure.
                     type: integer
+                  lastRun:
+                    description: When the watchdog's last Job ended.
+                    format: date-time
+                    type: string
             default:
               observedGeneration: -1
         x-kubernetes-validations:

@@ -387,7 +387,8 @@ spec:
                           type: integer
                     type: array
                   env:
-                    description: Environment variables, for credentials and HTTP proxies.
+                    description: 'Variables, as in a pod: `GOOGLE_*`, `GEMINI_*`, `HF_*` and those for
+                      an HTTP proxy.'
                     items:
                       required:
                       - name

@@ -6,6 +6,7 @@ import pytest
 
 from smart_router_operator.doctor.cluster import diagnose
 from smart_router_operator.kube import cluster_state
+from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.cluster_state import ClusterState
 from smart_router_operator.kube.workloads import RefusedWorkload
 from tests.support.cli import run
@@ -215,7 +216,7 @@ ERRORS = {
     "no rights": (
         {
             "our_pods": [ours("operator", "False"), ours("store")],
-            "why_operator_unready": "it lacks these rights: list pods",
+            "why_operator_unready": ApiError(503, "it may not list pods", "OperatorForbidden"),
         },
         "operator-forbidden",
         "list pods",

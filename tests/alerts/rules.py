@@ -5,7 +5,7 @@ import json
 import pytest
 
 from smart_router.protocol import Session
-from smart_router_operator.controller.state import StoreFault
+from smart_router_operator.controller.state import Fault
 from tests.alerts.install import APP, FILES, OPERATOR, Install
 from tests.controller.pods import injected, pod, run_pod
 from tests.controller.test_pauses import CANNOT_PULL, OVER_QUOTA, RUNNING, add_pod, refuse_pods
@@ -49,7 +49,7 @@ def test_a_failed_training_needs_attention_only_until_a_later_one_works(install)
 
 @pytest.mark.parametrize("reason", ["StoreDown", "StoreFull"])
 def test_the_stores_fault_is_named_for_an_idle_app(install, reason):
-    install.world.observed.store_fault = StoreFault(reason, "")
+    install.world.observed.store_fault = Fault(reason, "")
     install.run(20)
     install.has_fired((reason, APP))
     install.world.observed.store_fault = None
@@ -233,7 +233,7 @@ def test_every_query_of_the_dashboard_finds_its_series(install):
         savedUsdInterval=[1, 20],
         savedUsdPerMonth=90,
     )
-    install.world.observed.store_fault = StoreFault("StoreDown", "")
+    install.world.observed.store_fault = Fault("StoreDown", "")
     install.run(10, work)
     for panel in json.loads((FILES / "dashboard.json").read_text())["panels"]:
         for target in panel["targets"]:

@@ -10,7 +10,7 @@ from statistics import fmean, median
 
 from smart_router.protocol import Arm
 from smart_router.providers.bill import total_dollars
-from smart_router_operator.api.verdicts import Limits
+from smart_router_operator.api.specs import Limits
 from smart_router_operator.watchdog.epochs import review_history
 from tests.watchdog.simulation import SPLIT, START, cached_history, withdrawn_at
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from smart_router_operator.kube.rights import RIGHTS
+from smart_router_operator.controller.runtime.monitors import RIGHTS
 from tests.cluster.kube import CHART, attempt, run
 
 CA = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"

@@ -2,8 +2,9 @@ import json
 from dataclasses import replace
 
 from smart_router.providers.pricing import price_for
+from smart_router.routing.settings import MenuSettings
 from smart_router.storage.store import StoreAddress
-from smart_router_operator.api.orders import RetrainOrder, TrainOrder, WatchdogOrder
+from smart_router_operator.api.orders import Order, RetrainOrder, TrainOrder, WatchdogOrder
 from smart_router_operator.kube.requests import Kind
 from tests.controller.world import order_of
 
@@ -40,6 +41,27 @@ def test_every_kind_of_source_reaches_the_job(world):
     ]
     mounts = {each["name"] for each in pod["containers"][0]["volumeMounts"]}
     assert mounts == {each["name"] for each in pod["volumes"]}
+
+
+def test_the_holdouts_settings_reach_the_sidecars_and_every_job(world):
+    limits = {"maxMissRate": 0.2, "settleSeconds": 5}
+    settings = {"history": {"redact": [r"EMP-\d+$"]}, "rehearsal": {"usdPerDay": 2}}
+    world.holdout(keepCache=False, watchdog=limits, **settings)
+    world.apply()
+    rollout = world.rollout
+    assert (rollout.keep_cache, rollout.rehearse_usd_per_day) == (False, 2)
+    assert rollout.redact == [r"EMP-\d+$"]
+    watchdog = order_of(cron_template(world, "support-watchdog"))
+    assert limits.items() <= watchdog.items()
+    for order in (watchdog, order_of(world.training()["support"])):
+        assert Order.model_validate(order).rollout == rollout
+
+
+def test_every_menu_setting_reaches_training_and_the_check(world):
+    menus = {field.alias: 1 for field in MenuSettings.model_fields.values()}
+    world.apply(menus=menus)
+    for job in (world.training()["support"], cron_template(world, "support-retrain")):
+        assert order_of(job)["model"]["menus"] == menus
 
 
 def test_every_job_has_a_deadline_no_api_token_no_mesh_and_the_pull_secrets(world):

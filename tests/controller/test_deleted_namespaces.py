@@ -132,4 +132,4 @@ async def test_missing_rights_are_reported_unless_the_namespace_is_known_to_be_g
     if not may_ask:
         api.namespaces.clear()
     async with running("shop", "bank") as operator:
-        await until(lambda: "routergenerations in bank" in operator._why_not_ready())
+        await until(lambda: "routergenerations in bank" in operator._why_not_ready().message)

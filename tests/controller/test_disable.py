@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from smart_router_operator.controller.runtime.endpoints import webhook_app
+from smart_router_operator.controller.runtime.process import webhook_app
 from smart_router_operator.controller.webhook.injection import find_sidecar
 from smart_router_operator.controller.webhook.proxying import has_proxy
 from smart_router_operator.kube.requests import Kind

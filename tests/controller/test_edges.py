@@ -11,13 +11,13 @@ from kubernetes.client import Configuration
 
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.controller.runtime.cache import ClusterCache
-from smart_router_operator.controller.runtime.endpoints import health_app, webhook_app
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
+from smart_router_operator.controller.runtime.process import health_app, webhook_app
 from smart_router_operator.controller.runtime.reconciler import AppWorkers
 from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
-from smart_router_operator.controller.state import App, AppKey, Pod
-from smart_router_operator.kube.client import ApiError, AsyncCluster, Cluster
+from smart_router_operator.controller.state import App, AppKey, Fault, Pod
+from smart_router_operator.kube.client import ApiError, AsyncCluster, Cluster, api_error
 from smart_router_operator.kube.requests import Kind
 from tests.controller.memory_api import MemoryApi
 from tests.controller.world import INSTALLATION
@@ -25,6 +25,7 @@ from tests.support.cli import run
 
 KEY = AppKey("shop", "support")
 HOLDOUT = {"metadata": {"name": "support"}, "spec": {}}
+FORBIDDEN = Fault("OperatorForbidden", "it lacks these rights: list pods")
 
 
 def serving(handler):
@@ -73,13 +74,22 @@ async def test_the_audit_mends_what_a_quiet_watch_missed_and_liveness_fails_if_i
         assert (await probes.get("/healthz")).status == 200
 
 
-@pytest.mark.parametrize(("why", "closes"), [(None, False), ("it lacks these rights", True)])
+@pytest.mark.parametrize(("why", "closes"), [(None, False), (FORBIDDEN, True)])
 async def test_a_replica_that_is_not_ready_closes_the_api_servers_connection(why, closes):
     webhook = webhook_app(lambda: INSTALLATION, OperatorMetrics(), why_not_ready=lambda: why)
     asked = {"uid": "1", "operation": "CREATE", "object": {"metadata": {}}}
     async with TestClient(TestServer(webhook)) as api_server:
         answer = await api_server.post("/inject", json={"request": asked})
         assert (answer.status, answer.headers.get("Connection") == "close") == (200, closes)
+
+
+async def test_a_replica_tells_doctor_and_prometheus_why_it_is_not_ready():
+    health = health_app(list, OperatorMetrics(), lambda: FORBIDDEN)
+    async with TestClient(TestServer(health)) as probes:
+        answer = await probes.get("/readyz")
+        error = api_error(answer.status, await answer.text())
+        assert (error.status, error.reason, str(error)) == (503, *FORBIDDEN)
+        assert "missing_rights 1.0" in await (await probes.get("/metrics")).text()
 
 
 async def test_an_app_has_one_worker_which_retries_and_does_not_hold_up_others():

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import generate_latest
 
 from smart_router.storage.rollout import SidecarStatus
-from smart_router_operator.controller.state import Sighting, StoreFault
+from smart_router_operator.controller.state import Fault, Sighting
 from smart_router_operator.kube.requests import Kind
 from tests.controller.pods import pod, run_pod
 from tests.controller.world import sha
@@ -112,7 +112,7 @@ def test_a_sidecar_that_cannot_record_says_why(live, cause, reason):
 
 
 def test_the_stores_and_the_operators_own_faults_show_on_an_idle_app(live):
-    live.observed.store_fault = StoreFault("StoreFull", "It is full")
+    live.observed.store_fault = Fault("StoreFull", "It is full")
     live.observed.missing_rights = ("delete pods",)
     live.reconcile()
     conditions = live.conditions(*HOLDOUT)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from smart_router_operator.controller.runtime.endpoints import webhook_app
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
+from smart_router_operator.controller.runtime.process import webhook_app
 from smart_router_operator.controller.webhook.injection import find_sidecar, inject
 from tests.controller.pods import injected, patched, pod
 from tests.controller.world import INSTALLATION

@@ -3,11 +3,10 @@
 import pytest
 
 from smart_router.storage.store import StoreAddress
-from smart_router_operator.controller.runtime.monitors import StoreMonitor
+from smart_router_operator.controller.runtime.monitors import RIGHTS, StoreMonitor, missing_rights
 from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.lease import Lease
 from smart_router_operator.kube.requests import Kind
-from smart_router_operator.kube.rights import RIGHTS, missing_rights
 from tests.controller.memory_api import MemoryApi
 
 

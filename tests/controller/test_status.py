@@ -206,6 +206,21 @@ def test_an_expected_rise_of_the_bill_is_announced_until_a_saving_is_measured(wo
     assert "BillMayRise" not in world.conditions(*HOLDOUT)
 
 
+def test_menus_that_may_miss_the_cache_are_announced_with_no_estimate(world):
+    world.holdout(mode="active", routeFraction=1)
+    world.apply()
+    world.train(outcome="unvalidated", coldMenus=True)
+    assert world.conditions(*HOLDOUT)["BillMayRise"]["reason"] == "ColdMenus"
+
+
+def test_what_training_says_of_thin_evidence_is_on_both_resources(world):
+    world.holdout(mode="shadow")
+    world.apply()
+    world.train(message="That is too little evidence, so the router is cautious.")
+    assert "cautious" in world.message()
+    assert "cautious" in world.split["gates"]
+
+
 def test_shadows_estimate_of_a_rise_overrules_trainings(live):
     live.holdout(mode="shadow")
     live.watchdog("fail", withdraw=False, shadow=True, estimatedSaving=-0.1)

@@ -8,11 +8,10 @@ from datetime import timedelta
 from smart_router.storage.rollout import ROLLOUT_KEY, Rollout
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.api import names
-from smart_router_operator.controller.runtime.app_keys import AppKeys
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
 from smart_router_operator.controller.runtime.monitors import Observations
-from smart_router_operator.controller.runtime.reconciler import Reconciler
+from smart_router_operator.controller.runtime.reconciler import AppKeys, Reconciler
 from smart_router_operator.controller.state import AppKey, Installation
 from smart_router_operator.kube.requests import Kind
 from tests.controller.memory_api import NAMESPACE, MemoryApi

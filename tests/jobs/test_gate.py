@@ -76,7 +76,9 @@ def test_a_higher_bill_is_announced_even_untrained(app):
     app.declare(shop.tools())
     app.roll_out(pricing={"": Price(cached_ratio=0.01, cache_floor=8000)}, max_declarations=20)
     untrained = {"model": ModelSettings(judges=["prototype"])}
-    assert "Routing may raise the bill" in app.train("shop", **untrained).message
+    result = app.train("shop", **untrained)
+    assert result.cold_menus
+    assert "Routing may raise the bill" in result.message
 
     app.record(shop.sessions(30))
     result = app.train("shop", **untrained)

@@ -20,8 +20,8 @@ from smart_router_operator.api.records import (
     WatchdogReading,
     Withdrawal,
 )
-from smart_router_operator.api.specs import GenerationSpec
-from smart_router_operator.api.verdicts import Limits, Share
+from smart_router_operator.api.specs import GenerationSpec, Limits
+from smart_router_operator.api.verdicts import Share
 from smart_router_operator.controller.lifecycle.lineage import Lineage
 from smart_router_operator.controller.runtime import objects
 from smart_router_operator.controller.state import AppKey

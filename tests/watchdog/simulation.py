@@ -8,7 +8,7 @@ import numpy as np
 
 from smart_router.protocol import Arm, Call, Mode, Session, Turn, Usage
 from smart_router.session.arms import Split
-from smart_router_operator.api.verdicts import Limits
+from smart_router_operator.api.specs import Limits
 from smart_router_operator.watchdog.epochs import review_history
 from smart_router_operator.watchdog.evidence import BLOCK, Measure, Timeline, work_measures
 from smart_router_operator.watchdog.verdict import judge_active

@@ -8,7 +8,8 @@ from smart_router.protocol import CacheLoss, Call, Instruction, Mode, Step, TopU
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.api.orders import MAX_RESULT_BYTES
-from smart_router_operator.api.verdicts import Limits, LostCache, WatchdogResult
+from smart_router_operator.api.specs import Limits
+from smart_router_operator.api.verdicts import LostCache, WatchdogResult
 from smart_router_operator.jobs.runner import termination_message
 from smart_router_operator.status.lines import verdict_lines
 from smart_router_operator.watchdog.observations import by_epoch

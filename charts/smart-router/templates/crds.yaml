@@ -391,7 +391,8 @@ spec:
                           type: integer
                     type: array
                   env:
-                    description: Environment variables, for credentials and HTTP proxies.
+                    description: 'Variables, as in a pod: `GOOGLE_*`, `GEMINI_*`, `HF_*` and those for
+                      an HTTP proxy.'
                     items:
                       required:
                       - name
@@ -862,12 +863,6 @@ spec:
                 description: The scheduled check that withdraws a harmful generation.
                 type: object
                 properties:
-                  schedule:
-                    default: '*/30 * * * *'
-                    description: When the watchdog runs, as a cron schedule in UTC.
-                    maxLength: 200
-                    pattern: ^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[-0-9*/,?]+( +[-0-9A-Za-z*/,?]+){4})$
-                    type: string
                   maxCostIncrease:
                     default: 0
                     description: The tolerated relative rise in cost per session.
@@ -903,6 +898,12 @@ spec:
                     description: A session counts once it has been idle this long.
                     minimum: 0
                     type: integer
+                  schedule:
+                    default: '*/30 * * * *'
+                    description: When the watchdog runs, as a cron schedule in UTC.
+                    maxLength: 200
+                    pattern: ^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[-0-9*/,?]+( +[-0-9A-Za-z*/,?]+){4})$
+                    type: string
                   dryRun:
                     default: false
                     description: Makes the watchdog give verdicts without withdrawing anything.
@@ -966,7 +967,8 @@ spec:
                               type: integer
                         type: array
                       env:
-                        description: Environment variables, for credentials and HTTP proxies.
+                        description: 'Variables, as in a pod: `GOOGLE_*`, `GEMINI_*`, `HF_*` and those
+                          for an HTTP proxy.'
                         items:
                           required:
                           - name
@@ -1226,6 +1228,23 @@ spec:
                   type: string
                 description: Figures as `kubectl get` prints them.
                 type: object
+              savedUsd:
+                description: The dollars saved under this generation and split, after our costs. Negative
+                  is a loss.
+                type: number
+              savedUsdInterval:
+                description: The confidence interval of `savedUsd`. An estimate has none.
+                items:
+                  type: number
+                maxItems: 2
+                minItems: 2
+                type: array
+              savedUsdPerMonth:
+                description: The saving as a monthly rate.
+                type: number
+              savedUsdEstimated:
+                description: True in shadow, where the saving is simulated.
+                type: boolean
               mode:
                 description: The mode in force, after the annotation `smartrouter.dev/disabled`.
                 enum:
@@ -1314,20 +1333,6 @@ spec:
                 - inconclusive
                 - error
                 type: string
-              savedUsd:
-                description: The dollars saved so far under this generation and split. Negative is a loss.
-                type: number
-              savedUsdInterval:
-                description: The confidence interval of `savedUsd`. An estimate has none.
-                items:
-                  type: number
-                type: array
-              savedUsdPerMonth:
-                description: The saving as a monthly rate.
-                type: number
-              savedUsdEstimated:
-                description: True in shadow, where the saving is simulated.
-                type: boolean
               rehearsal:
                 description: What each model did with fewer tools, and the advice that follows from it.
                 required:
@@ -1598,15 +1603,28 @@ spec:
               watchdog:
                 description: The watchdog's last run.
                 required:
-                - lastRun
                 - verdict
                 - message
+                - lastRun
                 type: object
                 properties:
-                  lastRun:
-                    description: When the watchdog's last Job ended.
-                    format: date-time
-                    type: string
+                  savedUsd:
+                    description: The dollars saved under this generation and split, after our costs. Negative
+                      is a loss.
+                    type: number
+                  savedUsdInterval:
+                    description: The confidence interval of `savedUsd`. An estimate has none.
+                    items:
+                      type: number
+                    maxItems: 2
+                    minItems: 2
+                    type: array
+                  savedUsdPerMonth:
+                    description: The saving as a monthly rate.
+                    type: number
+                  savedUsdEstimated:
+                    description: True in shadow, where the saving is simulated.
+                    type: boolean
                   verdict:
                     description: The result. In shadow, `pass` means that you can switch to `active`.
                     enum:
@@ -1634,6 +1652,8 @@ spec:
                     description: The confidence interval of `costChange`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   estimatedSaving:
                     description: The simulated saving of the whole bill, in shadow.
@@ -1642,6 +1662,8 @@ spec:
                     description: The 95% interval of `estimatedSaving`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   savingByCause:
                     description: The simulated shares of the bill that fewer tools, a kept cache and compression
@@ -1719,6 +1741,8 @@ spec:
                     description: The confidence interval of `missRate`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   routedFailures:
                     description: Routed sessions that ended in an error.
@@ -1844,31 +1868,22 @@ spec:
                     description: The confidence interval of `outcomeChange`.
                     items:
                       type: number
+                    maxItems: 2
+                    minItems: 2
                     type: array
                   workChange:
                     description: The relative change in tool calls per session.
                     type: number
-                  savedUsd:
-                    description: The dollars saved under that generation and split, after the router's
-                      own model calls.
-                    type: number
-                  savedUsdInterval:
-                    description: The confidence interval of `savedUsd`.
-                    items:
-                      type: number
-                    type: array
-                  savedUsdPerMonth:
-                    description: The saving as a monthly rate.
-                    type: number
-                  savedUsdEstimated:
-                    description: True in shadow, where the saving is simulated.
-                    type: boolean
                   overheadUsd:
                     description: What the router's own calls to a hosted judge or embedder cost.
                     type: number
                   pricedSessions:
                     description: The sessions behind the cost figure.
                     type: integer
+                  lastRun:
+                    description: When the watchdog's last Job ended.
+                    format: date-time
+                    type: string
             default:
               observedGeneration: -1
         x-kubernetes-validations:

@@ -43,7 +43,6 @@ JOB_CONTAINER = "job"
 SIDECAR_CONTAINER = "smart-router"
 STATUS_PORT_NAME = "router-status"
 METRICS_PORT = 8080  # the operator's, which also has its probes
-NOT_READY = "not ready: "  # how its /readyz begins a refusal
 
 MAX_NAME = 63
 _MAX_CRON_JOB_NAME = 52  # Kubernetes adds eleven characters for each of its Jobs

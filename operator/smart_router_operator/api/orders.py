@@ -12,8 +12,8 @@ from smart_router.protocol import Wire
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage.rollout import LiveGeneration, Rollout
 from smart_router.storage.store import Keys
-from smart_router_operator.api.specs import BigQuerySource
-from smart_router_operator.api.verdicts import Limits, Share
+from smart_router_operator.api.specs import BigQuerySource, Limits
+from smart_router_operator.api.verdicts import Share
 
 ORDER_VARIABLE = "SMART_ROUTER_JOB"
 RESULT_FILE = "/dev/termination-log"
@@ -83,6 +83,7 @@ class TrainResult(Wire):
     sha256: str | None = None
     complete: float | None = None
     saving: float | None = None  # estimated
+    cold_menus: bool = False  # with nothing to estimate on, its menus may miss the cache
     sessions: int = 0
     sessions_needed: int = 0
     compared_with: str | None = None  # the SHA-256 of the artifact that it had to beat

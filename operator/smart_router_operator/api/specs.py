@@ -180,7 +180,7 @@ class JobSettings(Documented):
     tolerations: list[Toleration] = []
     """The pod's tolerations."""
     env: list[Variable] = Field(default=[], max_length=64)
-    """Environment variables, for credentials and HTTP proxies."""
+    """Variables, as in a pod: `GOOGLE_*`, `GEMINI_*`, `HF_*` and those for an HTTP proxy."""
     deadline_seconds: int = Field(default=3600, ge=1, le=7 * 86400)
     """How long a Job may take, including time spent waiting to start."""
 
@@ -273,9 +273,7 @@ class Recording(Documented):
     """How many days the store keeps history."""
 
 
-class WatchdogSettings(Documented):
-    schedule: Schedule = "*/30 * * * *"
-    """When the watchdog runs, as a cron schedule in UTC."""
+class Limits(Documented):
     max_cost_increase: float = Field(default=0, gt=-1)
     """The tolerated relative rise in cost per session."""
     max_miss_rate: Fraction = 0.05
@@ -288,6 +286,11 @@ class WatchdogSettings(Documented):
     """The tolerated relative fall in tool calls or turns per session."""
     settle_seconds: int = Field(default=1800, ge=0)
     """A session counts once it has been idle this long."""
+
+
+class WatchdogSettings(Limits):
+    schedule: Schedule = "*/30 * * * *"
+    """When the watchdog runs, as a cron schedule in UTC."""
     dry_run: bool = False
     """Makes the watchdog give verdicts without withdrawing anything."""
     job: JobSettings = JobSettings()

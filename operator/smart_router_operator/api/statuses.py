@@ -10,13 +10,7 @@ from smart_router.protocol import Mode
 from smart_router_operator.api.orders import Drift
 from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.specs import Documented
-from smart_router_operator.api.verdicts import (
-    EpochTraffic,
-    LostCache,
-    SavingByCause,
-    Share,
-    Verdict,
-)
+from smart_router_operator.api.verdicts import Dollars, Verdict, WatchdogFigures
 
 READY = "Ready"
 # The rest appear only while they are true, but for WATCHDOG_PASSED.
@@ -36,6 +30,7 @@ CLIENT_CHANGED = "ClientChanged"
 NOT_RECORDING = "NotRecording"
 HISTORY_LOST = "HistoryLost"
 OPERATOR_FORBIDDEN = "OperatorForbidden"
+OPERATOR_UNREADY = "OperatorUnready"  # its /readyz gives this or the one above as its reason
 TROUBLES = (
     *(STALLED, SIDECARS_MISSING, SIDECARS_FAILING, RETRAIN_FAILING, WATCHDOG_OVERDUE),
     *(BILL_MAY_RISE, PODS_REFUSED, INJECTION_PAUSED, NOT_PROXIED, NOT_RECORDING, HISTORY_LOST),
@@ -147,76 +142,12 @@ class GenerationStatus(Status):
     """The state of scheduled retraining. Successors do not have this field."""
 
 
-class WatchdogStatus(Documented):
+class WatchdogStatus(WatchdogFigures):
     last_run: datetime
     """When the watchdog's last Job ended."""
-    verdict: Verdict
-    """The result. In shadow, `pass` means that you can switch to `active`."""
-    message: str
-    """The verdict with its figures."""
-    generation: str | None = None
-    """The generation that it judged."""
-    routed_sessions: int | None = None
-    """Finished sessions in the routed arm."""
-    control_sessions: int | None = None
-    """Finished sessions that kept the full list."""
-    cost_change: float | None = None
-    """The measured change in billed cost per session. Negative is a saving."""
-    cost_interval: list[float] | None = None
-    """The confidence interval of `costChange`."""
-    estimated_saving: float | None = None
-    """The simulated saving of the whole bill, in shadow."""
-    estimated_saving_interval: list[float] | None = None
-    """The 95% interval of `estimatedSaving`."""
-    saving_by_cause: SavingByCause | None = None
-    """The simulated shares of the bill that fewer tools, a kept cache and compression save."""
-    lost_cache: list[LostCache] | None = None
-    """What in the agent's own requests breaks the cache, with the fix for each."""
-    asked: Share | None = None
-    """With `topUp: lean`, the control sessions that would have had to ask for a tool."""
-    miss_rate: float | None = None
-    """The share of control sessions that called a tool outside their menu."""
-    misses: Share | None = None
-    """The counts behind `missRate`."""
-    miss_interval: list[float] | None = None
-    """The confidence interval of `missRate`."""
-    routed_failures: Share | None = None
-    """Routed sessions that ended in an error."""
-    control_failures: Share | None = None
-    """Control sessions that ended in an error."""
-    unpriced_sessions: int | None = None
-    """Sessions left out of the cost, for lack of token counts."""
-    traffic: EpochTraffic | None = None
-    """Activity by arm, decisions by reason, the most missed tools, and the result cache."""
-    sessions_needed: int | None = None
-    """About how many more sessions a verdict needs."""
-    recovered: Share | None = None
-    """Routed sessions that got a tool that they needed from `find_tools`."""
-    routed_outcomes: Share | None = None
-    """Routed sessions that have an outcome."""
-    control_outcomes: Share | None = None
-    """Control sessions that have an outcome."""
-    outcome_change: float | None = None
-    """The mean outcome of routed sessions, minus that of controls."""
-    outcome_interval: list[float] | None = None
-    """The confidence interval of `outcomeChange`."""
-    work_change: float | None = None
-    """The relative change in tool calls per session."""
-    saved_usd: float | None = None
-    """The dollars saved under that generation and split, after the router's own model calls."""
-    saved_usd_interval: list[float] | None = None
-    """The confidence interval of `savedUsd`."""
-    saved_usd_per_month: float | None = None
-    """The saving as a monthly rate."""
-    saved_usd_estimated: bool | None = None
-    """True in shadow, where the saving is simulated."""
-    overhead_usd: float | None = None
-    """What the router's own calls to a hosted judge or embedder cost."""
-    priced_sessions: int | None = None
-    """The sessions behind the cost figure."""
 
 
-class HoldoutStatus(Status):
+class HoldoutStatus(Dollars, Status):
     mode: Mode | None = None
     """The mode in force, after the annotation `smartrouter.dev/disabled`."""
     routed_share: float | None = None
@@ -231,14 +162,6 @@ class HoldoutStatus(Status):
     """The state of scheduled retraining, as on a RouterGeneration."""
     verdict: Verdict | None = None
     """The watchdog's last verdict on the current generation and split."""
-    saved_usd: float | None = None
-    """The dollars saved so far under this generation and split. Negative is a loss."""
-    saved_usd_interval: list[float] | None = None
-    """The confidence interval of `savedUsd`. An estimate has none."""
-    saved_usd_per_month: float | None = None
-    """The saving as a monthly rate."""
-    saved_usd_estimated: bool | None = None
-    """True in shadow, where the saving is simulated."""
     rehearsal: RehearsalSummary | None = None
     """What each model did with fewer tools, and the advice that follows from it."""
     watchdog: WatchdogStatus | None = None

@@ -1,11 +1,13 @@
-"""What the watchdog is held to, and what it answers."""
+"""What the watchdog answers."""
 
 from typing import Literal, Self
 
 from smart_router.protocol import CacheLoss, Wire
 from smart_router_operator.api.rehearsals import RehearsalSummary
+from smart_router_operator.api.specs import Documented
 
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
+Interval = tuple[float, float]
 
 
 class Share(Wire):
@@ -29,15 +31,6 @@ def usd(amount: float) -> str:
     size = abs(amount)
     digits = 0 if size >= 100 else 4 if 0 < size < 0.01 else 2
     return f"{'-' * (amount < 0)}${size:,.{digits}f}"
-
-
-class Limits(Wire):
-    max_cost_increase: float = 0
-    max_miss_rate: float = 0.05
-    max_failure_increase: float = 0.01
-    max_outcome_drop: float = 0.02
-    max_work_drop: float = 0.1
-    settle_seconds: int = 1800
 
 
 class Activity(Wire):
@@ -114,42 +107,82 @@ class LostCache(Wire):
         )
 
 
-class WatchdogResult(Wire):
-    verdict: Verdict  # in shadow, pass is "go" and fail is "no-go", which withdraws nothing
+class Dollars(Documented):
+    saved_usd: float | None = None
+    """The dollars saved under this generation and split, after our costs. Negative is a loss."""
+    saved_usd_interval: Interval | None = None
+    """The confidence interval of `savedUsd`. An estimate has none."""
+    saved_usd_per_month: float | None = None
+    """The saving as a monthly rate."""
+    saved_usd_estimated: bool | None = None
+    """True in shadow, where the saving is simulated."""
+
+
+class WatchdogFigures(Dollars):
+    """The part of the watchdog's answer that the Holdout's status shows."""
+
+    verdict: Verdict
+    """The result. In shadow, `pass` means that you can switch to `active`."""
     message: str
-    withdraw: bool = False  # the operator still honours dryRun
+    """The verdict with its figures."""
     generation: str | None = None
-    epoch: str | None = None
+    """The generation that it judged."""
     routed_sessions: int = 0
+    """Finished sessions in the routed arm."""
     control_sessions: int = 0
-    cost_change: float | None = None  # relative; negative is a saving
-    cost_interval: tuple[float, float] | None = None
-    miss_rate: float | None = None
-    shadow: bool = False  # nothing was pruned, so every session is a control
-    estimated_saving: float | None = None  # in shadow, where no cost change can be measured
-    estimated_saving_interval: tuple[float, float] | None = None
+    """Finished sessions that kept the full list."""
+    cost_change: float | None = None
+    """The measured change in billed cost per session. Negative is a saving."""
+    cost_interval: Interval | None = None
+    """The confidence interval of `costChange`."""
+    estimated_saving: float | None = None
+    """The simulated saving of the whole bill, in shadow."""
+    estimated_saving_interval: Interval | None = None
+    """The 95% interval of `estimatedSaving`."""
     saving_by_cause: SavingByCause | None = None
+    """The simulated shares of the bill that fewer tools, a kept cache and compression save."""
     lost_cache: list[LostCache] = []
-    asked: Share | None = None  # in `lean`: control sessions that would have had to ask for a tool
-    misses: Share | None = None  # of the control sessions
-    miss_interval: tuple[float, float] | None = None
+    """What in the agent's own requests breaks the cache, with the fix for each."""
+    asked: Share | None = None
+    """With `topUp: lean`, the control sessions that would have had to ask for a tool."""
+    miss_rate: float | None = None
+    """The share of control sessions that called a tool outside their menu."""
+    misses: Share | None = None
+    """The counts behind `missRate`."""
+    miss_interval: Interval | None = None
+    """The confidence interval of `missRate`."""
     routed_failures: Share | None = None
+    """Routed sessions that ended in an error."""
     control_failures: Share | None = None
-    priced_sessions: int | None = None  # those behind the cost figure
-    unpriced_sessions: int = 0  # some or all of their token counts are missing
+    """Control sessions that ended in an error."""
+    unpriced_sessions: int = 0
+    """Sessions left out of the cost, for lack of token counts."""
+    traffic: EpochTraffic = EpochTraffic()
+    """Activity by arm, decisions by reason, the most missed tools, and the result cache."""
+    sessions_needed: int | None = None
+    """About how many more sessions a verdict needs."""
+    recovered: Share | None = None
+    """Routed sessions that got a tool that they needed from `find_tools`."""
+    routed_outcomes: Share | None = None
+    """Routed sessions that have an outcome."""
+    control_outcomes: Share | None = None
+    """Control sessions that have an outcome."""
+    outcome_change: float | None = None
+    """The mean outcome of routed sessions, minus that of controls."""
+    outcome_interval: Interval | None = None
+    """The confidence interval of `outcomeChange`."""
+    work_change: float | None = None
+    """The relative change in tool calls per session."""
+    overhead_usd: float | None = None
+    """What the router's own calls to a hosted judge or embedder cost."""
+    priced_sessions: int | None = None
+    """The sessions behind the cost figure."""
+
+
+class WatchdogResult(WatchdogFigures):
+    withdraw: bool = False  # never in shadow. The operator still honours dryRun
+    epoch: str | None = None
+    shadow: bool = False  # nothing was pruned, so every session is a control
     warmed_sessions: int = 0  # controls whose cold opening was priced as warm
     unsettled_sessions: int = 0
-    sessions_needed: int | None = None  # about how many more, if inconclusive
-    traffic: EpochTraffic = EpochTraffic()
-    recovered: Share | None = None  # routed sessions that got a needed tool from find_tools
-    routed_outcomes: Share | None = None  # the sessions that have an outcome
-    control_outcomes: Share | None = None
-    outcome_change: float | None = None  # the routed arm's mean outcome, less the controls'
-    outcome_interval: tuple[float, float] | None = None
-    work_change: float | None = None  # relative, in tool calls a session
-    saved_usd: float | None = None  # in this epoch, after our own costs; negative is a loss
-    saved_usd_interval: tuple[float, float] | None = None  # an estimate has none
-    saved_usd_per_month: float | None = None  # at this epoch's rate
-    saved_usd_estimated: bool | None = None  # true in shadow: what `active` would have saved
     rehearsal: RehearsalSummary | None = None
-    overhead_usd: float | None = None  # our own calls to a hosted judge or embedder

@@ -66,7 +66,7 @@ def command(
 
     from smart_router.errors import InputError, first_problem
     from smart_router.session.arms import Split
-    from smart_router_operator.api.verdicts import Limits
+    from smart_router_operator.api.specs import Limits
     from smart_router_operator.history.readers import read_catalog, read_history
     from smart_router_operator.status.lines import traffic_lines, verdict_lines
     from smart_router_operator.watchdog.epochs import review_history

@@ -13,7 +13,7 @@ from smart_router.storage.rollout import Rollout
 from smart_router_operator.api import names
 from smart_router_operator.api.records import HoldoutRecord, InjectionPause, Record
 from smart_router_operator.controller import writes
-from smart_router_operator.controller.children.wanted import Children
+from smart_router_operator.controller.children import Children
 from smart_router_operator.controller.lifecycle import pauses
 from smart_router_operator.controller.lifecycle.lineage import Lineage, training_job_name
 from smart_router_operator.controller.lifecycle.rules import advance

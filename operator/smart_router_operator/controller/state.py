@@ -166,7 +166,9 @@ class Blockage(NamedTuple):
     counts_from: datetime  # until then, it may pass by itself
 
 
-class StoreFault(NamedTuple):
+class Fault(NamedTuple):
+    """Of the store, or of the operator itself."""
+
     reason: str
     message: str
 
@@ -211,7 +213,7 @@ class App:
     pause_config_map: PauseConfigMap | None = None
     rules: tuple[NamespaceRule, ...] = ()
     refused_workloads: tuple[RefusedWorkload, ...] = ()
-    store_fault: StoreFault | None = None
+    store_fault: Fault | None = None
     missing_rights: tuple[str, ...] = ()  # the operator's
 
     @property

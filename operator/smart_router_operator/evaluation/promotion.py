@@ -219,7 +219,8 @@ def _unvalidated(inputs: TrainingInputs, artifact: Artifact) -> TrainResult:
     if not rollout.recovery:
         opening = "Unvalidated, so it prunes nothing while recovery is off."
     message = _sentences(opening, warning, inputs.shortfall())
-    return TrainResult(outcome="unvalidated", message=message, saving=saving)
+    is_cold = warning is not None and saving is None
+    return TrainResult(outcome="unvalidated", message=message, saving=saving, cold_menus=is_cold)
 
 
 def _on_doubt(tried: gates.HeldOutResult) -> str | None:

@@ -37,9 +37,9 @@ _Result = TypeVar("_Result")
 class ApiError(SmartRouterError):
     """`status` is 0 if the API server was not reached."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, reason: str | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.reason = status, reason
         # The API server's own trouble, which says nothing about the request.
         self.is_passing = status in (0, 401, 429, 502, 503, 504)
 
@@ -52,7 +52,8 @@ def api_error(status: int, body: str) -> ApiError:
     with suppress(ValueError, KeyError, TypeError):
         answer = json.loads(body)
         gone = status == 404 and answer["kind"] == "Status"
-        return (NoSuchObjectError if gone else ApiError)(status, answer["message"])
+        kind = NoSuchObjectError if gone else ApiError
+        return kind(status, answer["message"], answer.get("reason"))
     return ApiError(status, body[:300].strip())
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from smart_router_operator.api import names
+from smart_router_operator.api import names, statuses
 from smart_router_operator.kube import workloads
 from smart_router_operator.kube.client import ApiError, Cluster, user_cluster
 from smart_router_operator.kube.requests import Json, Kind
@@ -24,7 +24,7 @@ class ClusterState:
     our_pods: list[Json] | None = None
     our_claims: list[Json] = field(default_factory=list)
     refused: list[RefusedWorkload] = field(default_factory=list)
-    why_operator_unready: str | None = None  # in its own words
+    why_operator_unready: ApiError | None = None  # in its own words
 
 
 def fetch_state(app: str, namespace: str | None) -> ClusterState:
@@ -80,7 +80,7 @@ def part_of(pod: Json) -> str:
     return str(pod["metadata"]["labels"]["app.kubernetes.io/component"])
 
 
-def _ask_operator(cluster: Cluster, our_pods: list[Json]) -> str | None:
+def _ask_operator(cluster: Cluster, our_pods: list[Json]) -> ApiError | None:
     operators = [pod for pod in our_pods if part_of(pod) == "operator"]
     running = [pod["metadata"] for pod in operators if pod["status"].get("phase") == "Running"]
     if running and not any(map(is_ready, operators)):
@@ -88,6 +88,6 @@ def _ask_operator(cluster: Cluster, our_pods: list[Json]) -> str | None:
         try:
             cluster.send("GET", f"{pod}/proxy/readyz")
         except ApiError as error:
-            if str(error).startswith(names.NOT_READY):
-                return str(error).removeprefix(names.NOT_READY)
+            if error.reason in (statuses.OPERATOR_FORBIDDEN, statuses.OPERATOR_UNREADY):
+                return error
     return None

@@ -56,8 +56,10 @@ def refusal(caller: Caller, action: Action, key: str, today: date) -> str | None
     return None
 
 
-class ApiUnansweredError(StoreError):
-    """The API server failed, or would not say."""
+class RefusedError(StoreError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class TokenReviewer:
@@ -80,7 +82,7 @@ class TokenReviewer:
         try:
             return dict((await self._api.write("", review)).get("status") or {})
         except ApiError as error:
-            raise ApiUnansweredError(f"the store cannot check tokens just now: {error}") from error
+            raise RefusedError(503, f"the store cannot check tokens just now: {error}") from error
 
 
 def _caller_of(status: Json) -> Caller | None:

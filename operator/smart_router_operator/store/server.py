@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,8 +20,8 @@ from smart_router_operator.kube.client import AsyncCluster, Cluster
 from smart_router_operator.kube.serving import Certificate, listen, stop_signal
 from smart_router_operator.store.callers import (
     Action,
-    ApiUnansweredError,
     Caller,
+    RefusedError,
     TokenReviewer,
     refusal,
 )
@@ -41,7 +41,7 @@ class StoreSettings:
     cluster: Cluster
     host: str | None  # None is every interface, IPv4 and IPv6
     port: int
-    namespaces: frozenset[str] = frozenset()
+    namespaces: frozenset[str] = frozenset()  # with none, it serves them all
     renewal_seconds: float = 10
     quota: NamespaceQuota = field(default_factory=NamespaceQuota)
     deleted_namespace_days: float = 35
@@ -58,7 +58,7 @@ async def serving(settings: StoreSettings) -> AsyncIterator[int]:
         sweeper = Sweeper(settings.root, api, space, settings.deleted_namespace_days)
         stack.callback(asyncio.create_task(sweeper.run(settings.sweep_seconds)).cancel)
         runner = web.AppRunner(
-            _build_app(settings.root, space, TokenReviewer(api), settings.namespaces),
+            _Routes(settings, space, TokenReviewer(api)).app(),
             access_log=None,
             auto_decompress=False,  # Content-Length must bound what is stored
             shutdown_timeout=_SHUTDOWN_SECONDS,
@@ -75,31 +75,6 @@ async def serve(settings: StoreSettings, listening: Callable[[int], None]) -> No
         await stop.wait()
 
 
-class _RefusedError(StoreError):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def _build_app(
-    root: Path, space: Space, reviewer: TokenReviewer, namespaces: Collection[str]
-) -> web.Application:
-    """With no `namespaces`, it serves them all."""
-    routes = _Routes(root, space, reviewer, namespaces)
-    app = web.Application(middlewares=[_errors_as_json])
-    app.add_routes(
-        [
-            web.get("/healthz", routes.health),
-            web.put(builtin.OBJECTS_ROUTE + "{key:.*}", routes.put),
-            web.get(builtin.OBJECTS_ROUTE + "{key:.*}", routes.get, allow_head=False),
-            web.delete(builtin.OBJECTS_ROUTE + "{key:.*}", routes.delete),
-            web.get(builtin.ENTRIES_ROUTE + "{key:.*}", routes.entries, allow_head=False),
-            web.get(builtin.CONTENTS_ROUTE + "{key:.*}", routes.contents, allow_head=False),
-        ]
-    )
-    return app
-
-
 @web.middleware
 async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
@@ -114,44 +89,50 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
 
 
 def _status_of(error: StoreError) -> int:
-    if isinstance(error, _RefusedError):
+    if isinstance(error, RefusedError):
         return error.status
-    statuses = builtin.ERROR_BY_STATUS | {503: ApiUnansweredError}
-    return next((status for status, kind in statuses.items() if isinstance(error, kind)), 500)
+    statuses = builtin.ERROR_BY_STATUS.items()
+    return next((status for status, kind in statuses if isinstance(error, kind)), 500)
 
 
 class _Routes:
-    def __init__(
-        self, root: Path, space: Space, reviewer: TokenReviewer, namespaces: Collection[str]
-    ) -> None:
-        self._space = space
-        self._store = DirectoryStore(root)
-        self._reviewer = reviewer
-        self._namespaces = namespaces
+    def __init__(self, settings: StoreSettings, space: Space, reviewer: TokenReviewer) -> None:
+        self._store, self._namespaces = DirectoryStore(settings.root), settings.namespaces
+        self._space, self._reviewer = space, reviewer
+
+    def app(self) -> web.Application:
+        app, key = web.Application(middlewares=[_errors_as_json]), "{key:.*}"
+        app.router.add_get("/healthz", self.health)
+        app.router.add_put(builtin.OBJECTS_ROUTE + key, self.put)
+        app.router.add_get(builtin.OBJECTS_ROUTE + key, self.get, allow_head=False)
+        app.router.add_delete(builtin.OBJECTS_ROUTE + key, self.delete)
+        app.router.add_get(builtin.ENTRIES_ROUTE + key, self.entries, allow_head=False)
+        app.router.add_get(builtin.CONTENTS_ROUTE + key, self.contents, allow_head=False)
+        return app
 
     async def _admit(self, request: web.Request, action: Action) -> tuple[Caller, str]:
         token = request.headers.get(builtin.TOKEN_HEADER)
         caller = await self._reviewer.caller(token) if token else None
         if not caller:
-            raise _RefusedError(
+            raise RefusedError(
                 401,
                 "the store needs an unexpired ServiceAccount token with the audience "
                 f"{SIDECAR_AUDIENCE} or {JOB_AUDIENCE}",
             )
         if self._namespaces and caller.namespace not in self._namespaces:
-            raise _RefusedError(403, f"this store does not serve the namespace {caller.namespace}")
+            raise RefusedError(403, f"this store does not serve the namespace {caller.namespace}")
         key = check_key(request.match_info["key"])
         if reason := refusal(caller, action, key, datetime.now(UTC).date()):
-            raise _RefusedError(403, f"{caller.account} may not {action} {key}: {reason}")
+            raise RefusedError(403, f"{caller.account} may not {action} {key}: {reason}")
         return caller, key
 
     async def put(self, request: web.Request) -> web.Response:
         caller, key = await self._admit(request, "write")
         size = request.content_length
         if size is None:
-            raise _RefusedError(411, "the store needs a Content-Length")
+            raise RefusedError(411, "the store needs a Content-Length")
         if size > caller.max_object_bytes:
-            raise _RefusedError(413, f"the object is over {caller.max_object_bytes // MIB} MiB")
+            raise RefusedError(413, f"the object is over {caller.max_object_bytes // MIB} MiB")
         with self._store.draft(key) as draft, self._space.taking(caller, size):
             while chunk := await _next_chunk(request):
                 await asyncio.to_thread(draft.write, chunk)
@@ -193,7 +174,7 @@ async def _next_chunk(request: web.Request) -> bytes:
         async with asyncio.timeout(_IDLE_UPLOAD_SECONDS):
             return await request.content.read(_CHUNK_BYTES)
     except (TimeoutError, ConnectionError, web.RequestPayloadError) as error:
-        raise _RefusedError(408, "the upload stopped short, and nothing was stored") from error
+        raise RefusedError(408, "the upload stopped short, and nothing was stored") from error
 
 
 async def _stream(request: web.Request, pieces: Iterator[bytes]) -> web.StreamResponse:

@@ -10,7 +10,8 @@ from smart_router.protocol import REPAIRABLE, Usage
 from smart_router.providers.pricing import Price, Pricing, tariff_for
 from smart_router.providers.profiles import profile_for, used_the_cache
 from smart_router_operator import statistics
-from smart_router_operator.api.verdicts import Limits, Share
+from smart_router_operator.api.specs import Limits
+from smart_router_operator.api.verdicts import Share
 from smart_router_operator.replay.script import usage_of
 from smart_router_operator.statistics import ALPHA, Mean
 from smart_router_operator.watchdog.checks import MIN_FOR_A_MEAN, MIN_FOR_A_SHARE, Caveat

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from smart_router.session.arms import Split
 from smart_router_operator import statistics
-from smart_router_operator.api.verdicts import Limits, Share
+from smart_router_operator.api.specs import Limits
+from smart_router_operator.api.verdicts import Share
 from smart_router_operator.statistics import Interval
 from smart_router_operator.watchdog.evidence import Evidence, Measure, Timeline
 

@@ -8,7 +8,8 @@ from smart_router.protocol import Mode, Session, Tool
 from smart_router.providers.pricing import Pricing
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import Rollout
-from smart_router_operator.api.verdicts import Limits, WatchdogResult
+from smart_router_operator.api.specs import Limits
+from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.watchdog.observations import Observation, by_epoch, inferred_epochs
 from smart_router_operator.watchdog.rehearsed import FetchArtifact
 from smart_router_operator.watchdog.review import Terms, review

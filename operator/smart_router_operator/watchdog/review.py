@@ -11,7 +11,8 @@ from smart_router.session.arms import Split
 from smart_router.storage.rollout import Rollout
 from smart_router_operator import statistics
 from smart_router_operator.api.rehearsals import RehearsalSummary
-from smart_router_operator.api.verdicts import Limits, Share, WatchdogResult
+from smart_router_operator.api.specs import Limits
+from smart_router_operator.api.verdicts import Share, WatchdogResult
 from smart_router_operator.rehearsal.summary import asking_rate, summarise
 from smart_router_operator.statistics import Interval
 from smart_router_operator.watchdog import caveats, checks, savings, traffic

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from smart_router.session.arms import Split
-from smart_router_operator.api.verdicts import Limits, Verdict
+from smart_router_operator.api.specs import Limits
+from smart_router_operator.api.verdicts import Verdict
 from smart_router_operator.statistics import ALPHA
 from smart_router_operator.watchdog import checks
 from smart_router_operator.watchdog.checks import MIN_FOR_A_MEAN, Caveat, Check, Finding, imbalance

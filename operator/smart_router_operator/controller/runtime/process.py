@@ -1,33 +1,39 @@
-"""Wires the operator together, and runs it until SIGTERM.
+"""The operator's process: its parts, its webhook and probes, and running until SIGTERM.
 
 Every replica watches the cluster and serves the webhook. Only the holder of the Lease reconciles.
 """
 
 import asyncio
+import base64
+import json
 import logging
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from smart_router.errors import InputError
 from smart_router.storage.store import StoreAddress
+from smart_router_operator.api import names
+from smart_router_operator.api.statuses import OPERATOR_FORBIDDEN, OPERATOR_UNREADY
+from smart_router_operator.controller.lifecycle.pauses import pause_for
 from smart_router_operator.controller.runtime import monitors
-from smart_router_operator.controller.runtime.app_keys import AppKeys
 from smart_router_operator.controller.runtime.cache import ClusterCache
-from smart_router_operator.controller.runtime.endpoints import health_app, webhook_app
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
-from smart_router_operator.controller.runtime.reconciler import AppWorkers, Reconciler
+from smart_router_operator.controller.runtime.reconciler import AppKeys, AppWorkers, Reconciler
 from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
-from smart_router_operator.controller.state import AppKey, Installation
+from smart_router_operator.controller.state import App, AppKey, Fault, Installation
+from smart_router_operator.controller.webhook.injection import find_sidecar, inject, skip
 from smart_router_operator.kube.client import ApiError, AsyncCluster, own_cluster
 from smart_router_operator.kube.lease import RENEW_SECONDS, Lease
-from smart_router_operator.kube.rights import missing_rights
+from smart_router_operator.kube.requests import Json
 from smart_router_operator.kube.serving import Certificate, listen, stop_signal
 
 _CERTIFICATE_SECONDS = 10
@@ -36,6 +42,7 @@ _EVENT_GRACE_SECONDS = 3
 _REFUSALS_SECONDS, _STORE_SECONDS, _RIGHTS_SECONDS = 3, 5, 15
 _DRAIN_SECONDS = 5  # for the webhook's Service to stop sending pods here
 _RIGHTS_SHOWN = 5
+_MAX_REVIEW_BYTES = 8 * 2**20  # the API server takes objects of 3 MiB
 _log = logging.getLogger(__name__)
 
 
@@ -100,13 +107,14 @@ class _Operator:
             for task in tasks:
                 task.cancel()
 
-    def _why_not_ready(self) -> str | None:
+    def _why_not_ready(self) -> Fault | None:
         """An operator that could not undo its own harm must not inject."""
         if missing := self._observed.missing_rights:
-            return f"it lacks these rights: {', '.join(missing)}"
-        if self._lease and self._lease.refusal:
-            return f"it lacks the right to its Lease: {self._lease.refusal}"
-        return self._not_loaded or self._watches.failure
+            return Fault(OPERATOR_FORBIDDEN, f"it lacks these rights: {', '.join(missing)}")
+        if refusal := self._lease and self._lease.refusal:
+            return Fault(OPERATOR_FORBIDDEN, f"it lacks the right to its Lease: {refusal}")
+        failure = self._not_loaded or self._watches.failure
+        return Fault(OPERATOR_UNREADY, failure) if failure else None
 
     def _enqueue(self, keys: Iterable[AppKey]) -> None:
         if self._workers:
@@ -125,7 +133,7 @@ class _Operator:
                 await self._watches.load()
             except ApiError as error:
                 self._not_loaded = f"it cannot list its resources: {error}"
-                monitors.log_failure("list the resources", error)
+                _log_failure("list the resources", error)
             else:
                 self._not_loaded = None
                 loaded.set()
@@ -144,9 +152,7 @@ class _Operator:
                 await self._lease.release()
 
     async def _may_lead(self) -> bool:
-        leads = self._lease is None or await self._lease.hold()
-        self._count_missing_rights()
-        return leads
+        return self._lease is None or await self._lease.hold()
 
     async def _lead(self) -> None:
         _log.info("this replica reconciles")
@@ -168,7 +174,7 @@ class _Operator:
 
     async def _check_rights(self) -> None:
         await self._watches.rescope()
-        found = await missing_rights(self._api, self._watches.scopes())
+        found = await monitors.missing_rights(self._api, self._watches.scopes())
         if more := found[_RIGHTS_SHOWN:]:
             found = [*found[:_RIGHTS_SHOWN], f"and {len(more)} more"]
         if found:
@@ -176,11 +182,6 @@ class _Operator:
         if tuple(found) != self._observed.missing_rights:
             self._observed.missing_rights = tuple(found)
             self._enqueue(self._cache.apps())
-        self._count_missing_rights()
-
-    def _count_missing_rights(self) -> None:
-        forbidden = self._observed.missing_rights or (self._lease and self._lease.refusal)
-        self._metrics.missing_rights.set(bool(forbidden))
 
     async def _check_refusals(self) -> None:
         await self._refusals.look(self._watches.deleted)
@@ -213,8 +214,13 @@ async def _repeat(doing: str, chore: Callable[[], Awaitable[None]], seconds: flo
         try:
             await chore()
         except ApiError as error:
-            monitors.log_failure(doing, error)
+            _log_failure(doing, error)
         await asyncio.sleep(seconds)
+
+
+def _log_failure(doing: str, error: ApiError) -> None:
+    hint = " (are the CRDs installed?)" if error.status == 404 else ""
+    _log.warning("cannot %s%s, and will try again: %s", doing, hint, error)
 
 
 def _with_store_ca(settings: OperatorSettings) -> Installation:
@@ -235,3 +241,84 @@ async def serve(settings: OperatorSettings, listening: Callable[[int, int], None
     stop = stop_signal()
     async with AsyncExitStack() as stack:
         await _Operator(settings, stack).run(listening, stop)
+
+
+def webhook_app(
+    installation: Callable[[], Installation],
+    metrics: OperatorMetrics,
+    app_of: Callable[[AppKey], App] = App,
+    draining: Callable[[], bool] = lambda: False,
+    why_not_ready: Callable[[], Fault | None] = lambda: None,
+) -> web.Application:
+    async def review(request: web.Request) -> web.Response:
+        try:
+            asked = (await request.json())["request"]
+            answer = {"uid": asked["uid"], "allowed": True}
+        except (ValueError, KeyError, TypeError) as error:
+            raise web.HTTPBadRequest(text="the body is not an AdmissionReview") from error
+        try:
+            outcome, mutation = _mutation(asked, installation(), app_of)
+        except Exception:  # the pod starts without its sidecar, and is reported
+            _log.exception("cannot inject the sidecar")
+            outcome, mutation = "error", {}
+        metrics.injections.labels(outcome).inc()
+        header = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+        response = web.json_response(header | {"response": answer | mutation})
+        # An open connection outlasts our place in the Service. The next goes to a ready replica.
+        if draining() or why_not_ready():
+            response.force_close()
+        return response
+
+    app = web.Application(client_max_size=_MAX_REVIEW_BYTES)
+    app.router.add_post("/inject", review)
+    return app
+
+
+def _mutation(
+    asked: Json, installation: Installation, app_of: Callable[[AppKey], App]
+) -> tuple[str, Json]:
+    pod = asked["object"]
+    if asked["operation"] != "CREATE" or names.APP_LABEL not in pod["metadata"].get("labels", {}):
+        return "skipped", {}
+    app = app_of(AppKey(asked.get("namespace", ""), pod["metadata"]["labels"][names.APP_LABEL]))
+    wishes = names.wishes_digest(pod["metadata"].get("annotations"))
+    pause = pause_for(app, wishes, installation, datetime.now(UTC))
+    if pause and not find_sidecar(pod):
+        injection = skip(pod, f"injection was paused when this pod was created. {pause.message}")
+    else:
+        injection = inject(pod, installation, app.rules)
+    mutation: Json = {"warnings": [f"smart-router: {each}" for each in injection.warnings]}
+    if injection.patch:
+        patch = base64.b64encode(json.dumps(injection.patch).encode()).decode()
+        mutation |= {"patchType": "JSONPatch", "patch": patch}
+    return injection.outcome, mutation
+
+
+def health_app(
+    stalled: Callable[[], list[str]],
+    metrics: OperatorMetrics,
+    why_not_ready: Callable[[], Fault | None] = lambda: None,
+) -> web.Application:
+    async def alive(_: web.Request) -> web.Response:
+        if kinds := stalled():
+            raise web.HTTPServiceUnavailable(text=f"stalled watches: {', '.join(kinds)}")
+        return web.Response(text="ok")
+
+    async def ready(_: web.Request) -> web.Response:
+        if why := why_not_ready():
+            return web.json_response(why._asdict(), status=503)
+        return web.Response(text="ok")
+
+    async def scrape(_: web.Request) -> web.Response:
+        metrics.stalled_watches.set(len(stalled()))
+        why = why_not_ready()
+        metrics.ready.set(why is None)
+        metrics.missing_rights.set(why is not None and why.reason == OPERATOR_FORBIDDEN)
+        headers = {"Content-Type": CONTENT_TYPE_LATEST}
+        return web.Response(body=generate_latest(metrics.registry), headers=headers)
+
+    app = web.Application()
+    app.router.add_get("/healthz", alive)
+    app.router.add_get("/readyz", ready)
+    app.router.add_get("/metrics", scrape)
+    return app

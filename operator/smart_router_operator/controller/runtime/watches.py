@@ -22,10 +22,10 @@ from smart_router_operator.controller.runtime.cache import (
     address_of,
     version_of,
 )
+from smart_router_operator.controller.runtime.monitors import is_deleted
 from smart_router_operator.controller.state import AppKey
 from smart_router_operator.kube.client import PAGE, AsyncCluster, own_cluster
 from smart_router_operator.kube.requests import Json, Kind
-from smart_router_operator.kube.rights import is_deleted
 from smart_router_operator.kube.workloads import REFUSAL_EVENTS
 
 _OURS = f"{names.MANAGED_LABEL}={names.MANAGER},{names.APP_LABEL}"

@@ -20,7 +20,7 @@ from smart_router_operator.api.statuses import (
     ready,
     true,
 )
-from smart_router_operator.api.verdicts import usd
+from smart_router_operator.api.verdicts import Dollars, usd
 from smart_router_operator.controller.lifecycle.lineage import Lineage
 from smart_router_operator.controller.lifecycle.pauses import must_idle, standing_refusals
 from smart_router_operator.controller.state import App, Holdout
@@ -39,7 +39,6 @@ _MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-_DOLLARS = {"saved_usd", "saved_usd_interval", "saved_usd_per_month", "saved_usd_estimated"}
 _TRUTH: dict[str, Truth] = {"pass": "True", "fail": "False"}
 
 
@@ -75,7 +74,7 @@ def holdout_status(app: App, lineage: Lineage, holdout: Holdout, now: datetime) 
         verdict=current.verdict if current else None,
         rehearsal=reading.result.rehearsal if current and reading and reading.result else None,
         watchdog=last,
-        **(current.model_dump(include=_DOLLARS, by_alias=False) if current else {}),
+        **{name: getattr(current, name, None) for name in Dollars.model_fields},
     )
 
 
@@ -137,7 +136,8 @@ def _bill_may_rise(
         return
     if current and current.cost_interval and current.cost_interval[1] < 0:
         return
-    source, saving = "training", live.record.result.saving if live.record.result else None
+    trained = live.record.result
+    source, saving = "training", trained.saving if trained else None
     if current and current.estimated_saving is not None:
         source, saving = "the sessions seen in shadow", current.estimated_saving
     if saving is not None and saving <= -_NOTABLE_RISE:
@@ -145,7 +145,7 @@ def _bill_may_rise(
         if holdout.spec.top_up is not TopUp.LEAN:
             message += ". With topUp: lean, all sessions share one cached prefix"
         yield true(statuses.BILL_MAY_RISE, "NegativeSaving", message)
-    elif saving is None and "raise the bill" in live.record.message:  # with nothing to estimate on
+    elif saving is None and trained and trained.cold_menus:
         yield true(statuses.BILL_MAY_RISE, "ColdMenus", live.record.message)
 
 
