@@ -26,6 +26,7 @@ class Router:
         self.catalogs = {}
         self.routes, self.top_ups, self.searches = [], [], []
         self.parts, self.counts = [], Counter()
+        self.reservations, self.affords = [], lambda ask: True
         self.polls = 0
 
     async def __call__(self, request):
@@ -83,6 +84,10 @@ class Router:
     def _search(self, raw):
         self.searches.append(ask := protocol.SearchRequest.model_validate_json(raw))
         return protocol.SearchReply(tools=[name for name in self.found if name not in ask.exclude])
+
+    def _rehearsals(self, raw):
+        self.reservations.append(ask := protocol.RehearsalRequest.model_validate_json(raw))
+        return protocol.RehearsalReply(refusal=None if self.affords(ask) else "budget")
 
     def _events(self, raw):
         events = protocol.Events.model_validate_json(raw)

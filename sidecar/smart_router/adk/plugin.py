@@ -40,6 +40,7 @@ from smart_router.session.text import well_formed_json
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_REHEARSING_SECONDS = 2  # ADK gives close() five, and the history needs two
 _OF_A_PROCESS = (
     *("_notices", "_link", "_steering", "_results", "_compression", "_runs", "_introduced"),
 )
@@ -221,6 +222,7 @@ class SmartRouterPlugin(BasePlugin):
     @_fails_open
     async def close(self) -> None:
         """Sends the history that is waiting. The plugin starts again on its next use."""
+        await self._steering.rehearser.finish(_REHEARSING_SECONDS)
         if flushing := self._link.stop():
             await asyncio.wrap_future(flushing)
         if self._compression:

@@ -37,14 +37,20 @@ def mark(request: LlmRequest) -> None:
 
 async def marking(model: BaseLlm) -> BaseLlm:
     """ADK's Claude and OpenAI models ignore a request's headers, so a copy's client sends ours."""
+    return await with_client_options(model, default_headers=_HEADERS)
+
+
+async def with_client_options(model: BaseLlm, **options: Any) -> BaseLlm:
+    """A copy whose Claude or OpenAI client has these options. Other models are left alone."""
     own: Any = model
     if isinstance(model, FallbackModel):
-        models = [await marking(model._delegate(each)) for each in model.models]
+        delegates = map(model._delegate, model.models)
+        models = [await with_client_options(each, **options) for each in delegates]
         return model.model_copy(update={"models": models})
     if not (name := next((each for each in _CLIENTS if hasattr(type(model), each)), None)):
         return model
     made = hasattr(model, "_get_anthropic_client")  # which makes it without blocking the loop
     client = await own._get_anthropic_client() if made else getattr(model, name)
     copy = model.model_copy()
-    vars(copy)[name] = client.with_options(default_headers=_HEADERS)
+    vars(copy)[name] = client.with_options(**options)
     return copy

@@ -13,27 +13,26 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from http import HTTPStatus
+from functools import partial
 from typing import Any
 
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
-from google.genai import types
 
-from smart_router.adk import proxied
+from smart_router.adk import proxied, resending
 from smart_router.adk.steering import Steering
 from smart_router.adk.turns import AgentTurn, Run
 from smart_router.client.advisor import RunningStep
-from smart_router.dialects.adk import ADK, parts_of
-from smart_router.dialects.base import refusal_in
+from smart_router.dialects.adk import ADK, failure_of, joined, parts_of, response_with
 from smart_router.engine.conversation import Reply
 from smart_router.engine.edit import Delivery, Edit
 from smart_router.protocol import Reason
+from smart_router.rehearsal.scene import Scene
 
 _Responses = AsyncGenerator[LlmResponse, None]
-_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+_FAILED = Reply(failed=True)
 
 
 def intercept(context: InvocationContext, wrap: Callable[[BaseLlm], object]) -> None:
@@ -92,9 +91,25 @@ class RoutedModel:
         except Exception:
             self._fail_open()
         routed = step and self._routed(model, request, stream, step, edit)
+        if step and routed and (scene := self.steering.rehearser.scene(step)):
+            routed = self._rehearsed(routed, scene, model, request, stream)
         async with aclosing(routed or model.generate_content_async(request, stream)) as responses:
             async for response in responses:
                 yield response
+
+    async def _rehearsed(
+        self, responses: _Responses, scene: Scene, model: BaseLlm, request: LlmRequest, stream: bool
+    ) -> _Responses:
+        heard, whole, real = scene.conversation, [], _FAILED
+        copier = partial(resending.resender, model, resending.kept(request), stream, heard)
+        async with aclosing(responses):
+            async for response in responses:
+                if not response.partial:  # read now, since a callback may change it
+                    whole.append(response)
+                    real = ADK.reply(joined(whole), heard, time.time())
+                yield response
+        if request.model == heard.model:  # and not a fallback
+            self.steering.rehearser.after(scene, real, copier)
 
     async def _routed(
         self, model: BaseLlm, request: LlmRequest, stream: bool, step: RunningStep, edit: Edit
@@ -117,7 +132,7 @@ class RoutedModel:
                             noted = True
                         yield response
             except Exception as error:
-                effect = None if noted else await self._settle(step, _reply_to(error))
+                effect = None if noted else await self._settle(step, failure_of(error) or _FAILED)
                 if not isinstance(effect, Edit):
                     raise
                 edit = effect
@@ -125,7 +140,7 @@ class RoutedModel:
             request.model = sent.model  # FallbackModel names the one that answered there
             if not held:
                 return
-            response = _joined(held)
+            response = joined(held)
             effect = await self._settle(step, ADK.reply(response, step.conversation, called_at))
             if isinstance(effect, Delivery):
                 self.turn.unstamped += step.dialogue.turn.usage[billed:]
@@ -146,6 +161,7 @@ class RoutedModel:
             return request, Edit()
 
     async def _settle(self, step: RunningStep, reply: Reply) -> Edit | Delivery:
+        self.steering.rehearser.note(reply)
         try:
             return await step.advance(reply, self.steering.config.deadline_seconds)
         except Exception:
@@ -176,11 +192,6 @@ class RoutedModel:
         notices.warn("Smart Router's edit of a request failed and was skipped.", exc_info=True)
 
 
-def _reply_to(error: Exception) -> Reply:
-    status = getattr(error, "status_code", None) or getattr(error, "code", None)
-    return Reply(failed=True, refusal=refusal_in(str(error)) if status in _REFUSALS else None)
-
-
 async def _holding(responses: _Responses, edit: Edit, held: list[LlmResponse]) -> _Responses:
     """A stream's chunks, less our calls. Whole responses are put in `held`."""
     hiding = True  # the latest call may be ours. Only one of its chunks names it.
@@ -194,18 +205,4 @@ async def _holding(responses: _Responses, edit: Edit, held: list[LlmResponse]) -
                 hiding = any(own.startswith(name) for own in edit.own)
             kept += [] if part.function_call and hiding else [part]
         if not response.error_code and (kept or not parts):  # the whole response tells of an error
-            yield response if kept == parts else _with_parts(response, kept)
-
-
-def _with_parts(response: LlmResponse, parts: list[types.Part]) -> LlmResponse:
-    return response.model_copy(update={"content": types.Content(role="model", parts=parts)})
-
-
-def _joined(responses: list[LlmResponse]) -> LlmResponse:
-    """One streamed reply can end in several whole responses. Later ones have the totals."""
-    if len(responses) == 1:
-        return responses[0]
-    fields = {name: each for one in responses for name, each in one if each is not None}
-    parts = [part for response in responses for part in parts_of(response)]
-    joined = responses[-1].model_copy(update=fields)
-    return _with_parts(joined, parts) if parts else joined
+            yield response if kept == parts else response_with(response, kept)

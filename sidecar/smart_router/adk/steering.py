@@ -19,6 +19,7 @@ from smart_router.engine.edit import Edit
 from smart_router.engine.questions import Question, live_question, routed_live
 from smart_router.limits import MOST_CALLS_TOLD, MOST_RECORDED_CHARACTERS
 from smart_router.protocol import Mode, Reason, RouteReply, RouteRequest, State, TopUp
+from smart_router.rehearsal.rehearser import Rehearser
 from smart_router.results.compression import ResultCompression
 from smart_router.session.text import well_formed
 
@@ -33,6 +34,7 @@ class Steering:
     ) -> None:
         self.config = config
         self.advisor = advisor
+        self.rehearser = Rehearser(advisor)
         self.switched_off = config.mode is Mode.DISABLED
         self._compression = compression
 

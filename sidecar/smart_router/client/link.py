@@ -34,6 +34,8 @@ from smart_router.protocol import (
     CatalogReply,
     CatalogRequest,
     Mode,
+    RehearsalReply,
+    RehearsalRequest,
     RouteReply,
     RouteRequest,
     SearchReply,
@@ -136,6 +138,10 @@ class Link:
 
     async def top_up(self, catalog: AgentCatalog, ask: TopUpRequest, seconds: float) -> TopUpReply:
         return await self._ask(catalog, "/v1/top-up", ask, TopUpReply, time.monotonic() + seconds)
+
+    async def reserve(self, ask: RehearsalRequest, seconds: float) -> RehearsalReply:
+        deadline = time.monotonic() + seconds
+        return await self._ask(None, "/v1/rehearsals", ask, RehearsalReply, deadline)
 
     def report(self, error: SidecarError) -> None:
         self._notices.warn(

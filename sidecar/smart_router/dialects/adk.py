@@ -15,7 +15,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
 from google.genai import types
 
-from smart_router.dialects.base import CallMap, Dialect, Json
+from smart_router.dialects.base import CallMap, Dialect, Json, failure, objects
 from smart_router.dialects.gemini import billed_together, ending
 from smart_router.engine.conversation import (
     Abilities,
@@ -231,6 +231,26 @@ def parts_of(response: LlmResponse) -> list[types.Part]:
     return (response.content.parts if response.content else None) or []
 
 
+def response_with(response: LlmResponse, parts: list[types.Part]) -> LlmResponse:
+    return response.model_copy(update={"content": types.Content(role="model", parts=parts)})
+
+
+def joined(responses: list[LlmResponse]) -> LlmResponse:
+    """One streamed reply can end in several whole responses. Later ones have the totals."""
+    if len(responses) == 1:
+        return responses[0]
+    fields = {name: each for one in responses for name, each in one if each is not None}
+    parts = [part for response in responses for part in parts_of(response)]
+    last = responses[-1].model_copy(update=fields)
+    return response_with(last, parts) if parts else last
+
+
+def failure_of(error: Exception) -> Reply | None:
+    """None unless the provider has answered with a status."""
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    return failure(status, str(error)) if status else None
+
+
 def calls_in(parts: Sequence[types.Part]) -> tuple[ToolCall, ...]:
     calls = (part.function_call for part in parts if part.function_call)
     return tuple(ToolCall(call.id or "", call.name or "", call.args) for call in calls)
@@ -311,10 +331,17 @@ def _choices(request: LlmRequest, model: object) -> list[str]:
     """Every word in the tool choice of the request, or of its model's own settings."""
     config = request.config.tool_config  # ADK also takes a dict from a callback
     config = config.model_dump(mode="json") if isinstance(config, types.ToolConfig) else config  # type: ignore[assignment]
+    return list(_forced_in([{"tool_config": config}, *extra_arguments(request, model)]))
+
+
+def extra_arguments(request: LlmRequest, model: object) -> list[Json]:
+    """Fields that reach the provider as they are. Some models pass on any that they were given."""
     options = request.config.http_options
-    # Some models pass on any argument that they were made with.
-    settings = [getattr(each, name, None) for each in _models(model) for name in _PASSED_ON]
-    return list(_forced_in([{"tool_config": config}, options and options.extra_body, *settings]))
+    settings = objects(
+        [getattr(each, name, None) for each in _models(model) for name in _PASSED_ON]
+    )
+    bodies = [options and options.extra_body, *(each.get("extra_body") for each in settings)]
+    return [*settings, *objects(bodies)]
 
 
 def _models(model: object) -> list[object]:

@@ -13,6 +13,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from http import HTTPStatus
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from cachetools import LRUCache
@@ -38,6 +39,7 @@ CallMap = Callable[[ToolCall], ToolCall]
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 MARK = "cache_control"
 NO_TOOLS = Toolset({})
+REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 _MOST_LISTS = 16
 _REFUSED = re.compile(r"\b(400|422|invalid[_a-z]*|tool_use_failed|badrequest\w*)\b", re.IGNORECASE)
@@ -263,6 +265,12 @@ def _is_a_refusal(error: object) -> bool:
     """Gateways answer 200 at once, and pass the provider's refusal on in the body."""
     kinds = [each.get(key) for each in objects(error) for key in ("type", "code", "status")]
     return bool(_REFUSED.search(" ".join(map(str, kinds))))
+
+
+def failure(status: object, text: str) -> Reply:
+    """The reply that an error with this HTTP status stands for."""
+    refusal = refusal_in(text) if status in REFUSALS else None
+    return Reply(failed=True, refusal=refusal, rate_limited=status == HTTPStatus.TOO_MANY_REQUESTS)
 
 
 def refusal_in(text: str) -> Refusal:

@@ -297,6 +297,7 @@ class Reply:
     cut_off: bool = False  # by the limit on its tokens
     failed: bool = False
     refusal: Refusal | None = None
+    rate_limited: bool = False
     streamed: bool = False  # its words have reached the agent already
     # The reply as the model wrote it, so that it can be repeated. Only its dialect reads this.
     verbatim: str = ""

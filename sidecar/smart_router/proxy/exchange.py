@@ -10,13 +10,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http import HTTPStatus
 
 import aiohttp
 from aiohttp import web
 
 from smart_router.backoff import Backoff
-from smart_router.dialects.base import MALFORMED, Json, Stream, refusal_in
+from smart_router.dialects.base import MALFORMED, REFUSALS, Json, Stream, failure
 from smart_router.dialects.sse import write_event
 from smart_router.engine.conversation import Reply
 from smart_router.engine.edit import Delivery, Edit
@@ -24,11 +25,11 @@ from smart_router.limits import MAX_REQUEST_BYTES
 from smart_router.proxy.parsing import dumped
 from smart_router.proxy.reading import Decoder, PassingStream, decoded, decoder_for, parsed
 from smart_router.proxy.relay import answer_like, error_body, relay_reply
+from smart_router.proxy.resending import resender
 from smart_router.proxy.sending import Sender
 from smart_router.proxy.steering import ModelCall, Steering
 
 SESSION_REPLY_HEADER = "x-smart-router-session"
-_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 # A stream's opening waits for something to show, so that an error after a hidden step still reaches
 # the agent with its status. It waits no longer than this, since clients watch for silence.
 _OPENING_SECONDS = 5
@@ -52,24 +53,28 @@ class Exchange:
         self._response: web.StreamResponse | None = None  # once a stream has begun
         self._shown: Stream | None = None  # the latest reply of which the agent has had a part
         self._streamed: list[Reply] = []
-        self._answered = False
+        self._answer: Reply | None = None  # the last reply, once the agent is to have it
 
     async def run(self) -> web.StreamResponse:
         outcome: Outcome = self._call.edit
-        turn = self._call.step.dialogue.turn
+        turn, rehearser = self._call.step.dialogue.turn, self._steering.rehearser
+        scene = rehearser.scene(self._call.step) if self._call.claimed else None
         try:
             while isinstance(outcome, Edit):
                 async with await self._send(outcome) as upstream:
                     outcome = await self._receive(upstream, outcome)
             return outcome
         except (asyncio.CancelledError, ConnectionResetError):
-            turn.cancelled = not self._answered
+            turn.cancelled = not self._answer
             raise
         finally:
-            if not self._answered:
+            if not self._answer:
                 turn.failed = not turn.cancelled
                 turn.uncounted += turn.cancelled or self._response is not None
                 self._steering.unanswered(self._call)
+            elif scene:
+                copier = partial(resender, self._sender)
+                rehearser.after(scene, self._answer, copier, self._call.session.first_reply)
 
     async def _send(self, edit: Edit) -> aiohttp.ClientResponse:
         pauses = Backoff(0.5, 8)
@@ -96,6 +101,7 @@ class Exchange:
         return await self._watched(upstream, decode)
 
     async def _settle(self, reply: Reply) -> Edit | Delivery:
+        self._steering.rehearser.note(reply)
         try:
             effect = await self._call.step.advance(reply, self._steering.deadline_seconds)
         except Exception as error:  # the reply goes on as it came
@@ -103,7 +109,7 @@ class Exchange:
             effect = Delivery()
         self._streamed += [reply] if reply.streamed else []
         if isinstance(effect, Delivery) and not (reply.failed or effect.error):
-            self._answered = True
+            self._answer = reply
             replies = self._streamed if reply.streamed else [*self._streamed, reply]
             text = "".join(each.text for each in replies)
             self._steering.answered(
@@ -130,12 +136,10 @@ class Exchange:
 
     async def _failed(self, upstream: aiohttp.ClientResponse, decode: Decoder | None) -> Outcome:
         # Read only where need be, so that any other error passes through as it arrives.
-        is_refusal = upstream.status in _REFUSALS
+        is_refusal = upstream.status in REFUSALS
         raw = await upstream.read() if is_refusal or self._response is not None else b""
         text = decoded(decode, raw)
-        effect = await self._settle(
-            Reply(failed=True, refusal=refusal_in(text) if is_refusal else None)
-        )
+        effect = await self._settle(failure(upstream.status, text))
         if isinstance(effect, Edit):
             return effect
         if self._response is None:

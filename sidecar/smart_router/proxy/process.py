@@ -31,6 +31,7 @@ _SWEEP_SECONDS = 10
 # After SIGTERM. An agent's loop sends its next request well within the first of these.
 _IDLE_SECONDS = 1
 _LONGEST_DRAIN_SECONDS = 540
+_REHEARSING_SECONDS = 20  # those under way have been paid for
 
 
 def run(listener: socket.socket, upstreams: list[str], sidecar_url: str) -> None:
@@ -104,6 +105,7 @@ async def serve(
     while handler.idle_seconds < idle_seconds and time.monotonic() < give_up:
         await asyncio.sleep(idle_seconds / 20)
     await runner.cleanup()
+    await steering.rehearser.finish(_REHEARSING_SECONDS)
     await outbound.close()
     steering.end_quiet_turns(0)
     if flushing := link.stop():

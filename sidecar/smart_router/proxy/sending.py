@@ -29,14 +29,14 @@ class Sender:
         self.headers = headers
         self.dialect = dialect
         self.request = request
-        self._conversation = conversation
+        self.conversation = conversation
         self._body = body
         self._first: Edit | None = None
         self._written: tuple[Edit, Json] | None = None
 
     def write(self, edit: Edit) -> Json:
         if self._written is None or self._written[0] is not edit:
-            self._written = edit, self.dialect.write(self.request, self._conversation, edit)
+            self._written = edit, self.dialect.write(self.request, self.conversation, edit)
         return self._written[1]
 
     async def send(self, edit: Edit) -> aiohttp.ClientResponse:

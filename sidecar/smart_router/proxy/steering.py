@@ -19,6 +19,7 @@ from smart_router.engine.state import SessionState
 from smart_router.limits import MOST_RECORDED_CHARACTERS
 from smart_router.protocol import Mode, State
 from smart_router.proxy.sessions import Caller, ProxiedSession, SessionBook, Thread
+from smart_router.rehearsal.rehearser import Rehearser
 
 _QUIET_SECONDS = 300  # a turn whose tool runs for longer is recorded as two
 _MOST_OPEN_TURNS = 5000
@@ -44,6 +45,7 @@ class Steering:
         self.link = link
         self.notices = notices
         self.advisor = Advisor(link, notices)
+        self.rehearser = Rehearser(self.advisor)
         self.deadline_seconds = deadline_seconds
         self._sessions = SessionBook(secret)
         self._open: dict[Thread, tuple[ProxiedSession, float]] = {}  # the quietest first
