@@ -18,7 +18,7 @@ from smart_router.providers.pricing import Pricing
 from smart_router.storage.backends import open_store
 from smart_router.storage.history import day_prefix
 from smart_router.storage.rollout import Rollout
-from smart_router.storage.store import AlreadyExistsError, Keys, StoreError
+from smart_router.storage.store import AlreadyExistsError, Keys, Store, StoreError
 
 log = logging.getLogger(__name__)
 
@@ -89,12 +89,13 @@ class RehearsalBudget:
         """Takes shares until the balance covers `usd`, while the shares that are left could."""
         assert rollout.store
         prefix = day_prefix(Keys(rollout.namespace, rollout.app).budget, now)
-        store = None
+        store: Store | None = None
         while day.balance < usd:
             left = day.limit - day.next_share_starts
             if day.balance + left < usd:
                 return False
-            store = store or await asyncio.to_thread(open_store, rollout.store, self._token_file)
+            if store is None:
+                store = await asyncio.to_thread(open_store, rollout.store, self._token_file)
             size = max(_SMALLEST_SHARE_USD, _SHARE_GROWTH * day.next_share_starts)
             try:
                 await asyncio.to_thread(store.put, f"{prefix}{day.next_share:04}", b"")
