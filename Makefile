@@ -12,13 +12,13 @@ demo: .venv/.product ## Run the whole loop on this machine, with a simulated mod
 	$(BIN)/smart-router demo
 
 test: ## Run every check and test
-	$(MAKE) --jobs=2 prepare-cluster browser check test-alerts .venv-headroom/.ready .venv-clients/.ready
-	$(MAKE) test-fast test-cluster
+	@# The cluster tests mostly wait, so the others run beside them.
+	$(MAKE) --jobs=2 test-cluster check test-fast test-alerts
 
 test-fast: browser .venv/.dev .venv-headroom/.ready .venv-clients/.ready ## Run the tests that need no cluster
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-test-cluster: .venv/.dev ## Run the tests on a real Kubernetes
+test-cluster: prepare-cluster .venv/.dev ## Run the tests on a real Kubernetes
 	tests/cluster/run.sh
 
 test-cluster-slow: .venv/.dev ## Run the slow cluster tests, such as the upgrade from the last release

@@ -31,11 +31,20 @@ def day_zero(name, app, **spec):
     return resource("RouterGeneration", name, app=app, **defaults | spec)
 
 
-def hasten_history(namespace):
-    """Returns the annotations of a pod whose sidecar is to save its history every second."""
-    flush = "--from-literal=SMART_ROUTER_FLUSH_SECONDS=1"
+def hasten(namespace):
+    """Returns a patch to the example's Deployment that only makes the tests quicker."""
+    flush = "--from-literal=SMART_ROUTER_FLUSH_SECONDS=1"  # or history would wait for up to 30 s
     namespace.kubectl("create", "secret", "generic", "sidecar", flush)
-    return {"smartrouter.dev/env-secret": "sidecar"}
+    # Nothing collects spans here, and filling them with every declaration is slow.
+    env = [
+        {"name": "ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN", "value": "1"},
+        {"name": "ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS", "value": "false"},
+    ]
+    template = {
+        "metadata": {"annotations": {"smartrouter.dev/env-secret": "sidecar"}},
+        "spec": {"containers": [{"name": "agent", "env": env}]},
+    }
+    return {"spec": {"template": template}}
 
 
 class App:

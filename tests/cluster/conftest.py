@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster import kube
-from tests.cluster.app import App, hasten_history
+from tests.cluster.app import App, hasten
 
 # The README's comes first, to see a new install, and the release's last, since it uninstalls.
 _PLACE = {"test_readme.py": -3, "obstacles": -2, "test_containment.py": -1, "test_release.py": 1}
@@ -67,11 +67,8 @@ def default(api, readme):
 
 @pytest.fixture(scope="session")
 def _example(default):
-    """Many tests wait for its history, which would otherwise take up to 30 s each time."""
-    app, template = App(default), {"metadata": {"annotations": hasten_history(default)}}
-    app.replace_pod(
-        "patch", "deployment/support", "-p", json.dumps({"spec": {"template": template}})
-    )
+    app = App(default)
+    app.replace_pod("patch", "deployment/support", "--patch", json.dumps(hasten(default)))
     return app
 
 

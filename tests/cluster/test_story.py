@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from smart_router.storage import artifact
-from tests.cluster.app import COMMAND, App, hasten_history, resource
+from tests.cluster.app import COMMAND, App, hasten, resource
 from tests.cluster.kube import ROOT, Namespace, run, until
 
 pytestmark = pytest.mark.story
@@ -19,11 +19,6 @@ _ROUND = 60
 _NOTICEABLE_SAVING = 0.1  # a smaller one would need more sessions than the story sends
 # Equal arms and no settling time only bring the verdicts sooner.
 _HASTE = {"holdoutFraction": 0.5, "watchdog": {"settleSeconds": 0}}
-# Nothing collects spans here, and filling them with every declaration is slow.
-_LIGHT_TELEMETRY = [
-    {"name": "ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN", "value": "1"},
-    {"name": "ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS", "value": "false"},
-]
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +27,9 @@ def shop(api, system):
     until(system.injects)
     cluster = Namespace(api, "shop").create()
     workload = list(yaml.safe_load_all((EXAMPLE / "app.yaml").read_text()))
-    template = workload[0]["spec"]["template"]
-    template["metadata"]["annotations"] = hasten_history(cluster)
-    template["spec"]["containers"][0]["env"] += _LIGHT_TELEMETRY
+    template, quicker = workload[0]["spec"]["template"], hasten(cluster)["spec"]["template"]
+    template["metadata"] |= quicker["metadata"]
+    template["spec"]["containers"][0]["env"] += quicker["spec"]["containers"][0]["env"]
     cluster.apply(*workload)
     agent = "smart_router_operator.demo.support.agent:root_agent"
     manifests = run(COMMAND, "init", "support", "--app", agent, "--namespace", "shop")

@@ -175,6 +175,8 @@ make_cgroups() {
     parent=/sys/fs/cgroup/${controller#name=}${path%/}
     echo "$controller $parent/$name" >>"$DATA/cgroups"
     mkdir -p "$parent/$name"
+    # The weight of four processes, since tests time the cluster while others run beside it.
+    [[ ! -e $parent/$name/cpu.shares ]] || echo 4096 >"$parent/$name/cpu.shares"
     if [[ $controller == cpuset ]]; then
       cat "$parent/cpuset.cpus" >"$parent/$name/cpuset.cpus"
       cat "$parent/cpuset.mems" >"$parent/$name/cpuset.mems"
