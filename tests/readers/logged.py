@@ -66,7 +66,7 @@ async def _converse(chat, model):
 
     await chat.say(LONG_MESSAGE, "long")
 
-    model.script(Calls("get_weather"), Fails(400))
+    model.script(Calls("get_weather"), Fails(403))
     with suppress(errors.ClientError):
         await chat.say("Will it rain?", "crashed")
 
@@ -78,7 +78,7 @@ async def log_traffic():
         ModelServer() as model,
         ScriptedSidecar(MENU) as sidecar,
     ):
-        sidecar.state["historyText"] = "opening"
+        sidecar.state["historyText"] = "turns"
         model.cached_tokens = lambda _: 40
         router = SmartRouterPlugin(sidecar_url=sidecar.url, deadline_seconds=30)
         chat = Chat(_agent(model), [router, logger])

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from smart_router.protocol import CatalogRequest
+from smart_router.protocol import CatalogRequest, Session
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage import artifact
 from smart_router.storage.directory import DirectoryStore
@@ -210,3 +210,15 @@ def test_without_a_kubeconfig_it_says_so(out):
     result = run("pull", "support", "--out", out)
     assert result.code == 2
     assert "no usable kubeconfig" in result.err
+
+
+@pytest.mark.parametrize(("text", "later"), [("none", ""), ("turns", "Bill me")])
+def test_the_message_at_which_another_agent_took_over_is_a_later_one(tmp_path, text, later):
+    now = datetime.now(UTC)
+    sessions = [
+        Session(id="s", agent="billing", time=now + timedelta(1), turns=[{"user": "Bill me"}]),
+        Session(id="s", agent="triage", time=now, turns=[{"user": "Hello"}]),
+    ]
+    rollout = Rollout(namespace="shop", app="support", history_text=text)
+    push(sessions, rollout, DirectoryStore(tmp_path), now)
+    assert [each.opening for each in read_history([tmp_path])] == [later, "Hello"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -45,14 +46,15 @@ class Pulled(Wire):
 def push(sessions: Sequence[Session], rollout: Rollout, store: Store, now: datetime) -> Pushed:
     """Safe to repeat, as after a failure half-way: no session ever counts twice."""
     keys, already_stored = Keys(rollout.namespace, rollout.app), 0
-    # Pushing is consent to store the openings. Later messages need the Holdout's consent too.
-    text: HistoryText = "turns" if rollout.history_text == "turns" else "opening"
+    texts = _texts(sessions, rollout.history_text)
     patterns = list(map(compile_pattern, rollout.redact))
     called = {name for session in sessions for name in session.needed}
     for first in range(0, len(sessions), _SESSIONS_PER_OBJECT):
-        batch = sessions[first : first + _SESSIONS_PER_OBJECT]
+        places = slice(first, first + _SESSIONS_PER_OBJECT)
+        batch = sessions[places]
         data = history.encode(
-            _as_recorded(redacted(each, text, patterns), called) for each in batch
+            _as_recorded(redacted(each, text, patterns), called)
+            for each, text in zip(batch, texts[places], strict=True)
         )
         name = f"pushed-{hashlib.sha256(data).hexdigest()[:32]}"
         try:
@@ -67,6 +69,21 @@ def push(sessions: Sequence[Session], rollout: Rollout, store: Store, now: datet
         already_stored=already_stored,
         outcomes=outcomes,
     )
+
+
+def _texts(sessions: Sequence[Session], allowed: HistoryText) -> list[HistoryText]:
+    """Pushing is consent to store the openings. Later messages need the Holdout's consent too."""
+    if allowed == "turns":
+        return ["turns"] * len(sessions)
+    # An agent that took a conversation over begins at one of its later messages.
+    openings: dict[tuple[str, str, str], str] = {}
+    for each in sorted(sessions, key=lambda each: each.time.timestamp() if each.time else math.inf):
+        if each.turns:
+            openings.setdefault((each.owner, each.birth, each.id), each.opening)
+    return [
+        "opening" if each.opening == openings.get((each.owner, each.birth, each.id)) else "none"
+        for each in sessions
+    ]
 
 
 def _as_recorded(session: Session, called: set[str]) -> Session:
