@@ -67,7 +67,7 @@ class SavingByCause(Wire):
         return ", ".join(f"{name.replace('_', ' ')} {share:z.1%}" for name, share in shares)
 
 
-_SYMPTOMS = {
+SYMPTOMS = {
     CacheLoss.NO_MARKS: "Requests do not ask for the cache",
     CacheLoss.TOOL_ORDER: "The tools change their order",
     CacheLoss.TOOLS_CHANGED: "The tools change",
@@ -103,7 +103,7 @@ class LostCache(Wire):
     def __str__(self) -> str:
         cost = f", which costs {self.share_of_bill:.1%} of the bill" if self.share_of_bill else ""
         return (
-            f"{_SYMPTOMS[self.cause]} in {self.share_of_sessions:.0%} of sessions{cost}. {self.fix}"
+            f"{SYMPTOMS[self.cause]} in {self.share_of_sessions:.0%} of sessions{cost}. {self.fix}"
         )
 
 

@@ -30,12 +30,12 @@ Examples:
 
 # By what a person is doing, and in the order that a newcomer meets them.
 GROUPS = {
-    "See what you would save": ("try", "demo", "qualify"),
+    "See what you would save": ("try", "report", "demo", "qualify"),
     "Train a router and test it": (
         *("readiness", "train", "evaluate", "explain", "compare", "check-arguments"),
     ),
     "Start an app in a cluster": ("init", "push", "doctor"),
-    "Look after a running app": ("status", "watchdog", "pull", "disable"),
+    "Look after a running app": ("status", "sessions", "watchdog", "pull", "disable"),
     "Run a server": ("sidecar", "operator", "store"),
 }
 _PRIVATE_COMMANDS = ("job",)

@@ -21,6 +21,17 @@ HistoryFiles = Annotated[
     list[str],
     typer.Option("--history", metavar="FILE...", help="Past sessions: files, folders or URLs."),
 ]
+OptionalHistory = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--history",
+        metavar="FILE...",
+        help="Past sessions: files, folders or URLs. Default: the folder that `try` wrote.",
+    ),
+]
+Days = Annotated[
+    int, typer.Option(metavar="N", min=1, help="How many days of the app's history to fetch.")
+]
 ScoreName = Annotated[
     str | None,
     typer.Option("--score", metavar="NAME", help="The logs' score that is a session's outcome."),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smart_router_operator.cli.options import AppName, AsJson, Namespace
+from smart_router_operator.cli.options import AppName, AsJson, Days, Namespace
 from smart_router_operator.printing import print_json, print_text
 
 if TYPE_CHECKING:
@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 def command(
     name: AppName,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
-    days: Annotated[
-        int, typer.Option(metavar="N", min=1, help="How many days of history to fetch.")
-    ] = 35,
+    days: Days = 35,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:

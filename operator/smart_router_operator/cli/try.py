@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from smart_router.errors import InputError
-from smart_router_operator.cli.options import PricingFile
+from smart_router_operator.cli.options import PricingFile, read_pricing
 from smart_router_operator.printing import print_text
 
 if TYPE_CHECKING:
@@ -130,8 +130,11 @@ def _advise(events: Mapping[str, int]) -> None:
 
 
 def _report(folder: "Folder", pricing: Path | None) -> None:
+    from smart_router_operator.report.folder import write_report
+
     folder.write_tools()
-    _say(f"Sessions in {folder.history}: {len(folder.sessions()):,}.")
+    for line in write_report(folder.path, pricing=read_pricing(pricing)):
+        _say(line)
 
 
 def _say(line: str) -> None:

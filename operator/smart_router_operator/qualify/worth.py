@@ -14,6 +14,7 @@ from smart_router_operator.qualify.payoff import Qualification, Verdict
 SIDECAR_CORES, USD_PER_CORE_HOUR = SIDECAR_MILLICORES / 1000, 0.045
 SIDECAR_GIB, USD_PER_GIB_HOUR = SIDECAR_MIB / 1024, 0.005
 _POD_HOUR = SIDECAR_CORES * USD_PER_CORE_HOUR + SIDECAR_GIB * USD_PER_GIB_HOUR
+SIDECAR_USD_PER_MONTH = _POD_HOUR * 24 * DAYS_PER_MONTH
 _FEW_SESSIONS_PER_LIFETIME = 10  # of the cache: too few to keep several menus warm
 
 
@@ -45,7 +46,7 @@ def weigh(
     counted = list(filter(gains, results)) or [each for each in results if each.verdict is verdict]
     per_1000 = sum(each.usd_per_1000_sessions for each in counted)
     a_month_of_one_a_day = per_1000 / 1000 * DAYS_PER_MONTH
-    sidecars = pods * (_POD_HOUR * 24 * DAYS_PER_MONTH if usd_per_pod is None else usd_per_pod)
+    sidecars = pods * (SIDECAR_USD_PER_MONTH if usd_per_pod is None else usd_per_pod)
     monthly = None if sessions_per_day is None else a_month_of_one_a_day * sessions_per_day
     if verdict is Verdict.GO and monthly is not None and monthly <= sidecars:
         verdict = Verdict.TOO_SMALL

@@ -85,22 +85,8 @@ def review_history(
     pricing: Pricing | None = None,
 ) -> FileResult:
     """Takes the newest epoch unless one is named, and its mode from the recorded reasons."""
-    epochs = by_epoch(sessions)
-    if list(epochs) == [None]:
-        epochs = inferred_epochs(epochs[None])
-        labels = list(epochs)
-    else:
-        labels = [label for label in epochs if label]  # the rest never reached a sidecar
-    if epoch and epoch not in labels:
-        known = ", ".join(filter(None, labels)) or "none"
-        raise InputError(f"the history has no epoch {epoch!r}; it has {known}")
-    epoch = epoch or next(reversed(labels), None)
-    observations = epochs.get(epoch, [])
-
-    shadow = any(each.shadowed for each in observations) and not any(
-        session.pruned for each in observations for session in each.sessions
-    )
-    split = split.model_copy(update={"mode": Mode.SHADOW if shadow else Mode.ACTIVE})
+    epoch, observations, others = choose_epoch(sessions, epoch)
+    split = split.model_copy(update={"mode": mode_of(observations)})
     catalogs = {}
     if tools:
         from smart_router_operator.training.trainer import tools_by_agent
@@ -111,6 +97,30 @@ def review_history(
     about = {
         "epoch": epoch,
         "generation": next(filter(None, (each.generation for each in observations)), None),
-        "other_epochs": {label: len(epochs[label]) for label in labels if label and label != epoch},
+        "other_epochs": others,
     }
     return FileResult(**dict(result) | about)
+
+
+def choose_epoch(
+    sessions: Sequence[Session], epoch: str | None = None
+) -> tuple[str | None, list[Observation], dict[str, int]]:
+    """The named epoch or else the newest, its sessions, and the sizes of the others."""
+    epochs = by_epoch(sessions)
+    if list(epochs) == [None]:
+        epochs = inferred_epochs(epochs[None])
+        labels = list(epochs)
+    else:
+        labels = [label for label in epochs if label]  # the rest never reached a sidecar
+    if epoch and epoch not in labels:
+        known = ", ".join(filter(None, labels)) or "none"
+        raise InputError(f"the history has no epoch {epoch!r}; it has {known}")
+    epoch = epoch or next(reversed(labels), None)
+    others = {label: len(epochs[label]) for label in labels if label and label != epoch}
+    return epoch, epochs.get(epoch, []), others
+
+
+def mode_of(observations: Sequence[Observation]) -> Mode:
+    pruned = any(session.pruned for each in observations for session in each.sessions)
+    shadow = any(each.shadowed for each in observations) and not pruned
+    return Mode.SHADOW if shadow else Mode.ACTIVE

@@ -37,6 +37,7 @@ class Terms:
     catalogs: Mapping[str, Sequence[Tool]] = field(default_factory=dict)  # by agent
     asking: float | None = None  # how often the model asks for a tool that it lacks, if measured
     artifact: FetchArtifact | None = None  # the one in service, for comparing append with lean
+    sessions_per_day: float | None = None  # to simulate, in place of the history's own pace
 
     @property
     def split(self) -> Split:
@@ -101,7 +102,7 @@ def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
     spent, fall = (judgement.findings.get(each) for each in (checks.cost, checks.outcomes))
     recovered = evidence.routed.share(Measure.RECOVERED)
     routed = [each for each in observations if not each.is_control]
-    simulated = savings.simulate(routed, terms.catalogs, terms.rollout, asking=1)
+    simulated = savings.simulate(routed, terms.catalogs, terms.rollout, 1, terms.sessions_per_day)
     return {
         **_common(observations, evidence, judgement, simulated),
         **_figure("cost_change", "cost_interval", spent.interval if spent else None),
@@ -126,7 +127,9 @@ def _shadow(
     # `lean` rests on asking, so that is assumed until it is measured. Other menus get no credit.
     asking = float(is_lean) if terms.asking is None else terms.asking * terms.rollout.recovery
     evidence = timeline_of(observations, terms.pricing, Warming(), asking).since(0)
-    simulated = savings.simulate(observations, terms.catalogs, terms.rollout, terms.asking)
+    simulated = savings.simulate(
+        observations, terms.catalogs, terms.rollout, terms.asking, terms.sessions_per_day
+    )
     doubts = caveats.assumptions(observations, terms.pricing, simulated=True) if simulated else []
     if is_lean and terms.asking is None:
         doubts.append(caveats.ASKING_IS_ASSUMED)

@@ -58,10 +58,14 @@ def simulate(
     catalogs: Mapping[str, Sequence[Tool]],
     rollout: Rollout,
     asking: float | None,
+    sessions_per_day: float | None,
 ) -> Simulated | None:
     """For sessions that were routed, or in shadow would have been."""
     sessions = [session for each in observations for session in each.sessions]
-    score = score_recorded(sessions, catalogs, rollout, asking=1 if asking is None else asking)
+    asking = 1 if asking is None else asking
+    score = score_recorded(
+        sessions, catalogs, rollout, asking=asking, sessions_per_day=sessions_per_day
+    )
     if score is None:
         return None
     usd = float(score.saved_usd.mean()) * len(billable(sessions, catalogs))

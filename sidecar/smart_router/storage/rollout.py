@@ -13,6 +13,7 @@ from smart_router.storage.store import StoreAddress, StoreCause
 
 ROLLOUT_KEY = "rollout.json"  # in the ConfigMap
 STATUS_PORT = 7879
+DAY_ZERO = "day-zero"  # the generation of a sidecar that is run by hand with no artifact
 
 
 class LiveGeneration(Wire):

@@ -23,7 +23,13 @@ from smart_router.server.deciding.policy import Policy
 from smart_router.server.options import SidecarOptions
 from smart_router.storage import artifact as artifacts
 from smart_router.storage.backends import open_store
-from smart_router.storage.rollout import ArtifactFault, LiveGeneration, Rollout, SidecarStatus
+from smart_router.storage.rollout import (
+    DAY_ZERO,
+    ArtifactFault,
+    LiveGeneration,
+    Rollout,
+    SidecarStatus,
+)
 from smart_router.storage.store import NotFoundError, StoreAddress
 
 log = logging.getLogger(__name__)
@@ -64,7 +70,7 @@ class Rollouts:
         folder = self._options.artifact
         data = None if folder is None else artifacts.read(folder)
         sha256 = "" if data is None else hashlib.sha256(data).hexdigest()
-        name = "day-zero" if data is None else f"local-{sha256[:8]}"
+        name = DAY_ZERO if data is None else f"local-{sha256[:8]}"
         generation = LiveGeneration(name=name, artifact="", sha256=sha256)
         engine = open_engine(data, self._options.judges, previous=None)
         self.judge = open_judge(engine, self._options)

@@ -29,7 +29,7 @@ _GCS = re.compile(r"gs://?(?P<bucket>[^/]*)/?(?P<name>.*)")
 _BIGQUERY = re.compile(r"bq://?(?P<table>[^?]*)\??(?P<options>.*)")
 _RECORDED = re.compile(r"/history/\d{4}-\d\d-\d\d/")
 # What a sidecar, or `try`, keeps beside the history that it records.
-_NOT_RECORDED = re.compile(r"/(catalogs|budget)/\d{4}-\d\d-\d\d/|^/(tools|report)\.(json|html)$")
+_NOT_RECORDED = re.compile(r"/(catalogs|budget|reports|ledger)/|^/(tools|report)\.(json|html)$")
 _DATA_FILE = re.compile(r"\.(json|jsonl|ndjson|gz)$", re.IGNORECASE)
 _EXPECTED = ".json, .jsonl, .ndjson or .gz files"
 _DATABASE = re.compile(r"(postgres(ql)?|mysql|mariadb|sqlite)(\+\w+)?:/")

@@ -1,0 +1,192 @@
+"""From the figures to a decision and a next step. The first rule that applies gives them."""
+
+from typing import Literal
+
+from smart_router.protocol import REPAIRABLE, Wire
+from smart_router.routing.router import MIN_TOOLS
+from smart_router_operator.api.verdicts import WatchdogResult, usd
+from smart_router_operator.qualify.worth import SIDECAR_USD_PER_MONTH
+from smart_router_operator.replay.estimate import Estimate
+from smart_router_operator.report.figures import Figures
+from smart_router_operator.report.source import Source
+from smart_router_operator.report.stories import counted
+from smart_router_operator.watchdog.checks import MIN_FOR_A_SHARE
+
+WORTHWHILE = 0.05  # of the bill. A smaller saving is not worth another part in the system.
+_ENOUGH = 200  # sessions, for a fifth of them to judge a router by
+
+
+class Decision(Wire):
+    advice: Literal["use", "wait", "do-not-use"]
+    headline: str
+    why: str
+    next_step: str
+    command: str | None = None
+
+
+def decide(figures: Figures, source: Source) -> Decision:
+    found, watchdog = figures.estimate, figures.watchdog
+    if (app := source.rollout) and app.withdrawn and not app.generation:
+        return Decision(
+            advice="do-not-use",
+            headline="No router is in service",
+            why=f"{app.withdrawn[-1]} was withdrawn, so every session has the full list.",
+            next_step="See why, and when a successor will be trained.",
+            command=f"smart-router status {app.app} -n {app.namespace}",
+        )
+    if watchdog and not watchdog.shadow and watchdog.verdict != "inconclusive":
+        return _measured(watchdog, found, source)
+    if harm := figures.rehearsal and figures.rehearsal.harm:
+        return Decision(
+            advice="do-not-use",
+            headline="Do not turn routing on: this model does worse with it",
+            why=harm,
+            next_step="Add the tools that it loses to neverPrune, and rehearse again.",
+        )
+    if found and (pointless := _nothing_to_save(figures, found)):
+        return pointless
+    if not found or figures.router == "none":
+        whole = figures.router != "none" and figures.tools
+        return Decision(
+            advice="wait",
+            headline="This history cannot show a saving",
+            why="No session ran to its end with all its token counts." if whole else figures.method,
+            next_step="Give the tools with --catalog, or record some whole sessions with try.",
+            command="smart-router try openai -- COMMAND",
+        )
+    if figures.router == "untrained" or found.sessions < MIN_FOR_A_SHARE:
+        return _first_answer(figures, found)
+    return _does_not_pay(figures, found) or _pays(figures, found, source)
+
+
+def _measured(watchdog: WatchdogResult, found: Estimate | None, source: Source) -> Decision:
+    app = source.rollout and f"{source.rollout.app} -n {source.rollout.namespace}"
+    if watchdog.verdict == "fail":
+        return Decision(
+            advice="do-not-use",
+            headline="Keep this router out of service",
+            why=watchdog.message,
+            next_step="Check that it was withdrawn, and read the sessions that lacked a tool.",
+            command=f"smart-router sessions {source.flags} --missed",
+        )
+    if watchdog.verdict == "error":
+        return Decision(
+            advice="wait",
+            headline="The two arms cannot be compared",
+            why=watchdog.message,
+            next_step="Find out why one arm's sessions are not all recorded.",
+            command=app and f"smart-router doctor {app}",
+        )
+    saving, step = -(watchdog.cost_change or 0), "Route more of the traffic, and keep a control."
+    if found and found.tool_search and found.tool_search.saving > saving:
+        step = "Try your provider's tool search too, since in simulation it saves more."
+    return Decision(
+        advice="use",
+        headline=f"Keep routing on: it {'saves' if saving > 0 else 'adds'} {abs(saving):.0%}",
+        why=f"That is measured on {watchdog.routed_sessions:,} routed sessions against "
+        f"{watchdog.control_sessions:,} controls, and the watchdog finds no harm.",
+        next_step=step,
+        command=app and f"smart-router status {app}",
+    )
+
+
+def _nothing_to_save(figures: Figures, found: Estimate) -> Decision | None:
+    """No training would change these, so one session is enough to say so."""
+    mendable = sum(each.share_of_bill or 0 for each in found.lost_cache if each.cause in REPAIRABLE)
+    if max(found.ours.saving, mendable) >= WORTHWHILE:
+        return None
+    if 0 < len(figures.tools) < MIN_TOOLS:
+        why = f"The agent has {counted(len(figures.tools), 'tool')}, which is too few to prune."
+    elif (share := declared_share(found)) < WORTHWHILE:
+        why = f"Tool declarations are only {share:.1%} of its bill."
+    else:
+        return None
+    return _against("Do not use Smart Router for this agent", why, found)
+
+
+def _first_answer(figures: Figures, found: Estimate) -> Decision:
+    ours, search = found.ours, found.tool_search
+    if search and found.tool_search_is_better and search.saving > 0:
+        headline = "So far, your provider's tool search would save more"
+    elif ours.saving >= WORTHWHILE:
+        headline = f"So far, Smart Router would save about {ours.saving:.0%}"
+    else:
+        headline = "So far, Smart Router would save little"
+    untrained = ", and on a router that has not been trained" * (figures.router == "untrained")
+    training = " The report will then train a router on them." * (figures.router != "recorded")
+    return Decision(
+        advice="wait",
+        headline=headline,
+        why=f"This first answer rests on {counted(found.sessions, 'session')}{untrained}. "
+        f"Tool declarations are {declared_share(found):.0%} of the bill.",
+        next_step=f"Record about {_ENOUGH} varied sessions, with their messages.{training}",
+    )
+
+
+def _does_not_pay(figures: Figures, found: Estimate) -> Decision | None:
+    ours, search = found.ours, found.tool_search
+    if search and found.tool_search_is_better and search.saving >= WORTHWHILE:
+        return Decision(
+            advice="do-not-use",
+            headline="Use your provider's tool search instead",
+            why=f"It would save {search.saving:.0%} of the bill, and Smart Router "
+            f"{ours.saving:z.0%}. It is free, and there is nothing to run.",
+            next_step="Turn tool search on, and check that the answers stay as good.",
+        )
+    if ours.saving < WORTHWHILE:
+        why = f"It would {'add' if ours.saving < 0 else 'save only'} {abs(ours.saving):.1%}."
+        return _against("Do not use Smart Router for this agent", why, found)
+    monthly = ours.saved_usd_per_month or 0
+    if figures.traffic.basis != "assumed" and monthly <= SIDECAR_USD_PER_MONTH:
+        why = (
+            f"It would save {usd(monthly)} a month, and one sidecar costs about "
+            f"{usd(SIDECAR_USD_PER_MONTH)}."
+        )
+        return _against("Do not use Smart Router at this traffic", why, found)
+    return None
+
+
+def _pays(figures: Figures, found: Estimate, source: Source) -> Decision:
+    watchdog, saving = figures.watchdog, f"it would save about {found.ours.saving:.0%}"
+    if figures.router == "new":
+        step = "Wait for the operator to train a router, and for its verdict in shadow."
+        return Decision(
+            advice="use",
+            headline=f"Smart Router is worth a trial: {saving}",
+            why=figures.method,
+            next_step=step if source.rollout else "Deploy it in shadow, which changes no request.",
+            command=None if source.rollout else "smart-router init APP --catalog tools.json",
+        )
+    if watchdog and watchdog.verdict == "fail":
+        return Decision(
+            advice="do-not-use",
+            headline="Do not turn routing on with this router",
+            why=watchdog.message,
+            next_step="Read the sessions that would have lacked a tool, and train on more history.",
+            command=f"smart-router sessions {source.flags} --missed",
+        )
+    if watchdog and watchdog.verdict == "pass":
+        rehearse = "Rehearse, to see how your model copes. Then set" * (not figures.rehearsal)
+        return Decision(
+            advice="use",
+            headline=f"Turn routing on: {saving}",
+            why="Shadow shows that the menus are within the limit on misses.",
+            next_step=f"{rehearse or 'Set'} mode: active for a tenth of the traffic.",
+        )
+    return Decision(
+        advice="wait",
+        headline=f"Keep collecting evidence: {saving}",
+        why=watchdog.message if watchdog else "The watchdog has not judged these settings yet.",
+        next_step="Record more sessions under the same settings, until the watchdog has a verdict.",
+    )
+
+
+def _against(headline: str, why: str, found: Estimate) -> Decision:
+    costly = (each for each in found.lost_cache if (each.share_of_bill or 0) >= WORTHWHILE)
+    step = next((f"Mend the cache instead. {each}" for each in costly), "Keep the full list.")
+    return Decision(advice="do-not-use", headline=headline, why=why, next_step=step)
+
+
+def declared_share(found: Estimate) -> float:
+    part = found.bill["declarations"]
+    return (part.cached_usd + part.uncached_usd) / (found.usd_per_thousand_sessions or 1)

@@ -1,0 +1,232 @@
+"""Gathers the report's figures. The player, the watchdog and the rehearsals compute them."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from smart_router.errors import InputError
+from smart_router.protocol import Arm, Mode, Session, Wire
+from smart_router.providers.bill import DAYS_PER_MONTH
+from smart_router.providers.pricing import Pricing
+from smart_router.providers.profiles import profile_for
+from smart_router.routing.settings import ModelSettings
+from smart_router.session.arms import Split
+from smart_router.storage.rollout import DAY_ZERO, Rollout
+from smart_router_operator.api.rehearsals import RehearsalSummary
+from smart_router_operator.api.specs import Limits
+from smart_router_operator.api.verdicts import WatchdogResult
+from smart_router_operator.evaluation import trials
+from smart_router_operator.history.sources import union
+from smart_router_operator.printing import describe_agent
+from smart_router_operator.rehearsal.summary import asking_rate, summarise
+from smart_router_operator.replay.estimate import Estimate, estimate, score_recorded
+from smart_router_operator.replay.meter import Meter
+from smart_router_operator.replay.player import trial_rollout
+from smart_router_operator.replay.score import Score
+from smart_router_operator.replay.script import usage_of, usual_model
+from smart_router_operator.report import stories
+from smart_router_operator.report.source import Catalogs, Source
+from smart_router_operator.report.stories import Story, Tokens
+from smart_router_operator.training.trainer import can_train
+from smart_router_operator.watchdog.epochs import choose_epoch, mode_of
+from smart_router_operator.watchdog.observations import Observation
+from smart_router_operator.watchdog.review import Terms, review
+from smart_router_operator.watchdog.savings import per_month
+
+ASSUMED_SESSIONS_PER_DAY = 10_000  # near the traffic that an untrained router plans for
+_OTHER_TRAFFIC = (100, 1000, 100_000)
+WORST_SESSIONS = 15
+_MOST_TRAINED_ON, _MOST_TRIED = 2500, 500  # sessions
+_UNTRAINED = "The menus are those of an untrained router, which has learnt nothing of this agent."
+
+Router = Literal["recorded", "new", "untrained", "none"]
+
+
+class Traffic(Wire):
+    sessions_per_day: int
+    basis: Literal["given", "history", "assumed"]
+
+
+class ToolCost(Wire):
+    name: str
+    tokens: int
+    share: float  # of all the declarations' tokens that the agents would send without us
+    sessions: int  # that called it
+
+
+class Figures(Wire):
+    name: str
+    began: datetime | None
+    ended: datetime | None
+    sessions: int
+    judged_sessions: int  # under the latest settings: those behind the estimate and the verdict
+    agents: list[str]
+    traffic: Traffic
+    measured: Tokens | None
+    router: Router
+    method: str
+    estimate: Estimate | None  # simulated. None if no session can be billed.
+    saving_at: dict[int, float]  # by sessions a day, where the traffic is only assumed
+    watchdog: WatchdogResult | None
+    rehearsal: RehearsalSummary | None
+    tools: list[ToolCost]  # the dearest first
+    failed_sessions: int
+    missed_sessions: int
+    worst_sessions: list[Story]
+
+    @property
+    def measured_monthly(self) -> float | None:
+        """What the watchdog measured for a routed session, at this report's traffic."""
+        result = self.watchdog
+        if not result or result.shadow or result.saved_usd is None or not result.cost_interval:
+            return None
+        return self.monthly(1000 * result.saved_usd / result.routed_sessions)
+
+    def monthly(self, usd_per_thousand_sessions: float) -> float:
+        return usd_per_thousand_sessions / 1000 * self.traffic.sessions_per_day * DAYS_PER_MONTH
+
+
+def gather(
+    source: Source, pricing: Pricing, sessions_per_day: int | None, now: datetime
+) -> Figures:
+    if not source.sessions:
+        raise InputError(f"{source.name} has no sessions to report on")
+    roots, catalogs = stories.by_root(source.sessions), source.catalogs()
+    _, judged, _ = choose_epoch(source.sessions)
+    sessions = [session for each in judged for session in each.sessions]
+    rollout = source.rollout or Rollout(split=_split_of(judged))
+    rollout = rollout.model_copy(update={"pricing": {**rollout.pricing, **pricing}})
+    traffic = _traffic(source, roots, sessions_per_day)
+    # A history's own times also show its bursts, which a daily rate would hide.
+    pace = None if traffic.basis == "history" else traffic.sessions_per_day
+
+    generation = next((session.generation for session in sessions if session.generation), None)
+    is_recorded = bool(generation) or any(session.menu is not None for session in sessions)
+    watchdog = source.verdict() if source.verdict else None
+    if is_recorded and not source.verdict:
+        terms = Terms(rollout, Limits(settle_seconds=0), catalogs, sessions_per_day=pace)
+        watchdog = review(judged, terms, now)
+    rehearsal = watchdog and watchdog.rehearsal
+    rehearsal = rehearsal or summarise(sessions, rollout.pricing, looks_again=False)
+    asking = 1 if (rate := asking_rate(rehearsal)) is None else rate
+
+    score = score_recorded(sessions, catalogs, rollout, asking=asking, sessions_per_day=pace)
+    share = rollout.split.routed_share or 1
+    router: Router = "recorded"
+    method = f"The menus are those that {generation or 'the router'} chose at the time."
+    if not (is_recorded and _is_trained(generation, source, rollout)):
+        router, method = "untrained", _UNTRAINED
+        if not is_recorded or (catalogs and can_train(sessions)):
+            try:
+                played, router, method = _with_a_new_router(sessions, catalogs, rollout)
+                score, share = _at(pace, played, sessions, 1, asking), 1
+            except InputError as error:
+                router, method = "none", f"No router could be tried: {error}."
+    others = _OTHER_TRAFFIC if traffic.basis == "assumed" else ()
+
+    times = [each.began for each in roots if each.day]
+    worst = heapq.nlargest(WORST_SESSIONS, roots, key=stories.badness)
+    calls = [call for session in source.sessions for call in usage_of(session)]
+    return Figures(
+        name=source.name,
+        began=min(times, default=None),
+        ended=max(times, default=None),
+        sessions=len(roots),
+        judged_sessions=len(judged),
+        agents=_agents(source.sessions, catalogs),
+        traffic=traffic,
+        measured=Tokens.of(calls, rollout.pricing, max(times).date() if times else None),
+        router=router,
+        method=method,
+        estimate=score and estimate(score, traffic.sessions_per_day),
+        saving_at={n: _at(n, score, sessions, share, asking).saving for n in others if score},
+        watchdog=watchdog,
+        rehearsal=rehearsal,
+        tools=_tool_costs(roots, catalogs),
+        failed_sessions=sum(each.cut_short for each in roots),
+        missed_sessions=sum(map(stories.lacked_a_tool, roots)),
+        worst_sessions=[stories.story_of(each, rollout.pricing) for each in worst],
+    )
+
+
+def _split_of(roots: Sequence[Observation]) -> Split:
+    """A history does not hold its settings, so the arms' sizes stand in for them."""
+    arms = Counter(each.arm for each in roots)
+    enrolled = arms[Arm.ROUTED] + arms[Arm.HOLDOUT]
+    return Split(
+        mode=mode_of(roots),
+        route_fraction=enrolled / (enrolled + arms[Arm.NONE]) if enrolled else 1,
+        holdout_fraction=arms[Arm.HOLDOUT] / max(enrolled, 1),
+    )
+
+
+def _traffic(source: Source, roots: Sequence[Observation], given: int | None) -> Traffic:
+    if given:
+        return Traffic(sessions_per_day=given, basis="given")
+    if not source.is_trial and (monthly := per_month(len(roots), roots)):
+        return Traffic(sessions_per_day=max(round(monthly / DAYS_PER_MONTH), 1), basis="history")
+    return Traffic(sessions_per_day=ASSUMED_SESSIONS_PER_DAY, basis="assumed")
+
+
+def _is_trained(generation: str | None, source: Source, rollout: Rollout) -> bool:
+    """In files, shadow's records do not say whether their router only observed."""
+    if live := rollout.generation:
+        return not live.observing
+    return generation != DAY_ZERO and (source.is_trial or rollout.split.mode is Mode.ACTIVE)
+
+
+def _with_a_new_router(
+    sessions: Sequence[Session], catalogs: Catalogs, rollout: Rollout
+) -> tuple[Score, Router, str]:
+    """It is trained on some of the sessions and tried on the others, as in `evaluate`."""
+    if not (tools := union(catalogs)):
+        raise InputError("the history does not hold the tools' declarations")
+    price = profile_for(usual_model(sessions), rollout.pricing).price
+    latest = sessions[-_MOST_TRAINED_ON:]
+    trial = trials.of_history(tools, latest, ModelSettings(), price, 0, 0, lambda *_: None)
+    active = rollout.model_copy(update={"split": trial_rollout().split})
+    played = trials.try_router(trial.engine, tools, trial.sessions[-_MOST_TRIED:], active, catalogs)
+    if trial.past is latest:
+        return played, "untrained", _UNTRAINED
+    method = (
+        f"A router was trained for this report on {len(trial.past):,} sessions, "
+        f"and tried on {len(played.plays):,} others."
+    )
+    return played, "new", method
+
+
+def _at(
+    pace: float | None, score: Score, traffic: Sequence[Session], share: float, asking: float
+) -> Score:
+    """The same menus at other traffic, where the cache is warmer or colder."""
+    meter = Meter(score.meter.scripts, share, sessions_per_day=pace, traffic=traffic)
+    return Score(score.plays, meter, asking)
+
+
+def _agents(sessions: Sequence[Session], catalogs: Catalogs) -> list[str]:
+    calls: dict[str, Counter[str]] = {}
+    for session in sessions:
+        calls.setdefault(session.agent, Counter()).update(sorted(session.needed))
+    named = (describe_agent(name, len(catalogs.get(name, ())), own) for name, own in calls.items())
+    return list(filter(None, named))
+
+
+def _tool_costs(roots: Sequence[Observation], catalogs: Catalogs) -> list[ToolCost]:
+    """A declaration is sent with each model call of each agent that has it."""
+    requests, callers, sent = Counter[str](), Counter[str](), Counter[str]()
+    for root in roots:
+        callers.update({call.name for call in root.calls})
+        for session in root.sessions:
+            requests[session.agent] += len(usage_of(session)) or len(session.turns)
+    sizes = {}
+    for agent, tools in catalogs.items():
+        for tool in tools:
+            sizes[tool.name] = size = round(tool.tokens())
+            sent[tool.name] += size * requests[agent]
+    total = sent.total() or 1
+    return [
+        ToolCost(name=name, tokens=sizes[name], share=round(own / total, 6), sessions=callers[name])
+        for name, own in sent.most_common()
+    ]

@@ -1,0 +1,56 @@
+"""Writes a report, and words the few lines that a terminal shows of it."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from smart_router.providers.pricing import Pricing
+from smart_router_operator.api.verdicts import usd
+from smart_router_operator.report.decision import Decision, decide
+from smart_router_operator.report.figures import Figures, gather
+from smart_router_operator.report.page import render, traffic_in_words
+from smart_router_operator.report.source import Source, from_files
+
+
+class Report(Figures):
+    decision: Decision
+
+
+def write_report(folder: Path, *, pricing: Pricing | None = None) -> list[str]:
+    """For the folder that `try` keeps. Returns the lines to print."""
+    page = folder / "report.html"
+    report = write_page(from_files([str(folder)]), page, pricing or {})
+    page.with_suffix(".json").write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return list(summary(report, page))
+
+
+def write_page(
+    source: Source,
+    page: Path,
+    pricing: Pricing,
+    sessions_per_day: int | None = None,
+    notice: str = "",
+) -> Report:
+    figures = gather(source, pricing, sessions_per_day, datetime.now(UTC))
+    decision = decide(figures, source)
+    page.write_text(render(figures, decision, source.flags, notice), encoding="utf-8")
+    return Report(**dict(figures), decision=decision)
+
+
+def summary(report: Report, page: Path) -> Iterator[str]:
+    decision, found = report.decision, report.estimate
+    yield f"{decision.headline}. {decision.why}"
+    if (saved := report.measured_monthly) is not None:
+        yield f"At {traffic_in_words(report.traffic)}, the measured saving is {usd(saved)} a month."
+    if found:
+        bill = usd(report.monthly(found.usd_per_thousand_sessions))
+        yield f"Simulated at {traffic_in_words(report.traffic)}, the bill is {bill} a month."
+        ours = None if report.router == "none" else found.ours
+        for name, way in {"Smart Router": ours, "Tool search": found.tool_search}.items():
+            if way:
+                low, high = way.saving_interval
+                share = f"{way.saving:z.0%}, likely {low:z.0%} to {high:z.0%}"
+                yield f"{name} would save {usd(way.saved_usd_per_month or 0)} of that ({share})."
+        yield from map(str, found.lost_cache[:1])
+    yield f"Next: {decision.next_step} {decision.command or ''}".rstrip()
+    yield f"Report: {page}"
