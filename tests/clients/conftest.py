@@ -4,13 +4,20 @@ import pytest
 
 from smart_router.proxy.upstreams import BUILT_IN
 from tests.clients.internet import internet
+from tests.clients.running import clients
 from tests.controller.pods import injected, pod
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def providers(tmp_path_factory):
     with internet(tmp_path_factory.mktemp("internet")) as providers:
         yield providers
+
+
+@pytest.fixture(scope="session")
+def running(providers, tmp_path_factory):
+    with clients(providers, tmp_path_factory.mktemp("home")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")

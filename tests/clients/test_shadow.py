@@ -9,7 +9,7 @@ import re
 import pytest
 
 from smart_router.proxy.clients import Names, names
-from tests.clients.running import CLAUDE_CODE, clients
+from tests.clients.running import CLAUDE_CODE
 from tests.proxy.wire import Reply
 from tests.support.sidecar import eventually, running_sidecar
 
@@ -20,18 +20,16 @@ _RANDOM = re.compile(r"[0-9a-f]{24,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|c
 
 
 @pytest.fixture(scope="module")
-def run(providers, tmp_path_factory):
-    with clients(providers, tmp_path_factory.mktemp("home")) as running:
+def run(providers, running):
+    def run(command, env, *replies):
+        """What the program printed, and what the provider heard."""
+        providers.heard.clear()
+        providers.script[:] = replies
+        said = running.run(*command, env=env)
+        assert providers.refusals == []
+        return said, [_comparable(each) for each in providers.heard]
 
-        def run(command, env, *replies):
-            """What the program printed, and what the provider heard."""
-            providers.heard.clear()
-            providers.script[:] = replies
-            said = running.run(*command, env=env)
-            assert providers.refusals == []
-            return said, [_comparable(each) for each in providers.heard]
-
-        yield run
+    return run
 
 
 def _comparable(heard):
