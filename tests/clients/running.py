@@ -22,6 +22,10 @@ _LIBRARIES = (
 )
 
 
+class AgentError(Exception):
+    """With the program's traceback."""
+
+
 class Clients:
     def __init__(self, env, home, python):
         self.env, self._home, self._python = env, home, python
@@ -32,7 +36,8 @@ class Clients:
         if argv[0].endswith(".py"):
             output = self._home / "output"
             print(json.dumps([argv, env, str(output)]), file=self._python.stdin, flush=True)
-            assert self._python.stdout.readline() == "0\n", output.read_text()
+            if self._python.stdout.readline() != "0\n":
+                raise AgentError(output.read_text())
             return output.read_text()
         return self.command(["node", *argv], env=env)
 

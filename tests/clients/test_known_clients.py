@@ -2,7 +2,7 @@
 
 import pytest
 
-from smart_router.proxy.clients import ADVICE, Names, names, restored, restored_url, unrestored
+from smart_router.proxy.clients import ADVICE, caller_of, restored, restored_url, unrestored
 from smart_router.proxy.upstreams import BUILT_IN
 from smart_router.storage.rollout import SidecarStatus
 from smart_router_operator.controller.state import Sighting
@@ -87,17 +87,17 @@ def test_advice_goes_only_to_a_client_that_has_changed(headers, url, model, sche
     ("headers", "body", "given"),
     [
         ({"x-session-id": "s", "x-agent-name": "a"}, {"metadata": {"thread_id": "t"}}, ("s", "a")),
-        ({}, {"metadata": {"session_id": 7, "thread_id": "t"}}, ("t", None)),
+        ({}, {"metadata": {"session_id": 7, "thread_id": "t"}}, ("t", "")),
         (
             {"x-session-id": ""},
             {"user": "u", "prompt_cache_key": "k", "metadata": []},
-            (None, None),
+            ("", ""),
         ),
-        ({"session_id": "s" * 999}, {}, ("s" * 256, None)),
+        ({"session_id": "s" * 999}, {}, ("s" * 256, "")),
     ],
 )
 def test_a_session_is_named_by_an_id_that_only_it_has(headers, body, given):
-    assert names(headers, body) == Names(*given, root=None)
+    assert caller_of(headers, {}, body)[2:] == (*given, None)
 
 
 def test_the_status_and_doctor_give_a_sidecars_advice():

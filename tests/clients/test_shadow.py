@@ -5,11 +5,12 @@ The provider must get the same requests, and the agent the same reply.
 
 import json
 import re
+from itertools import takewhile
 
 import pytest
 
-from smart_router.proxy.clients import Names, names
-from tests.clients.running import CLAUDE_CODE
+from smart_router.proxy.clients import caller_of
+from tests.clients.running import CLAUDE_CODE, AgentError
 from tests.proxy.wire import Reply
 from tests.support.sidecar import eventually, running_sidecar
 
@@ -66,6 +67,7 @@ def both_ways(run, sidecar, webhook):
     "command",
     [
         "on_langchain.py gpt-5.4 stream",
+        "on_langchain.py gpt-5.4 stream responses",
         "on_langchain.py claude-sonnet-4-6 stream",
         "on_openai_agents.py chat_completions stream",
         "on_openai_agents.py responses",
@@ -89,6 +91,29 @@ def test_an_agent_and_its_provider_see_no_difference(command, both_ways):
 def test_a_call_with_no_tools_is_restored_too(both_ways):
     direct, shadowed = both_ways(["agents/on_langchain.py", "gpt-5.4", "stream", "toolless"])
     assert shadowed == direct
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "on_langchain.py gpt-5.4 stream",
+        "on_langchain.py gpt-5.4 stream toolless",
+        "on_langchain.py gpt-5.4 stream responses",
+        "on_openai_agents.py chat_completions stream",
+    ],
+)
+@pytest.mark.usefixtures("sidecar")
+def test_half_a_stream_is_still_an_error(command, run, providers, webhook, monkeypatch):
+    def cut_short(events):
+        return takewhile(lambda it: not re.search(r"'stop'|response.completed", str(it)), events)
+
+    monkeypatch.setattr(providers, "restream", cut_short)
+    for env, error in (
+        ({}, "finish|response.completed"),
+        (webhook()[0], "incomplete chunked read"),
+    ):
+        with pytest.raises(AgentError, match=error):
+            run(f"agents/{command}".split(), env)
 
 
 @pytest.mark.parametrize("model", ["gpt-5.4", "claude-sonnet-4-6"])
@@ -131,9 +156,8 @@ def test_claude_code_names_its_sessions_and_its_sub_agents(run, providers):
     delegate = ("Agent", {"description": "Look", "prompt": "Look.", "subagent_type": "Explore"})
     command = [CLAUDE_CODE, "--print", "Look around.", "--model", "claude-sonnet-4-6"]
     run(command, {}, Reply(calls=[delegate]))
-    seen = {names(each.headers, each.body) for each in providers.heard}
+    seen = {caller_of(each.headers, {}, each.body) for each in providers.heard}
     sub_agent, main = sorted(seen, key=lambda each: each.agent)
-    assert main == Names(
-        providers.heard[0].headers["x-claude-code-session-id"], "claude-code", None
-    )
+    sent = providers.heard[0].headers["x-claude-code-session-id"]
+    assert (main.session, main.agent, main.root) == (sent, "claude-code", None)
     assert (sub_agent.agent, sub_agent.root) == ("Explore", main.session)

@@ -13,7 +13,7 @@ import pytest
 
 from smart_router_operator.history.readers import read_catalog, read_history
 from smart_router_operator.trial.sidecar import fetch_embedder
-from tests.clients.running import HERE, environment
+from tests.clients.running import CLAUDE_CODE, HERE, environment
 from tests.proxy.wire import Reply
 from tests.support import cli
 from tests.support.sidecar import PATIENCE_SECONDS, eventually
@@ -78,16 +78,16 @@ def test_an_address_in_dotenv_stays_the_upstream_and_the_streams_are_the_command
     assert [each.arm for each in sessions(tmp_path)] == ["routed"]
 
 
-def test_a_loader_that_overrides_is_named_as_the_cause(options, tmp_path):
-    (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={GATEWAY}\n")
-    done = tried(options, "openai", "--", *AGENT, "override")
-    assert done.returncode == 0
-    assert done.stderr.splitlines()[-1].startswith("No call came through the proxy. If your agent")
+def test_a_command_that_makes_no_call_is_told_why_and_keeps_its_exit_code(options):
+    done = tried(options, "openai", "--", "sh", "-c", "exit 5")
+    assert done.returncode == 5
+    assert "No call came through the proxy. The command ended with status 5" in done.stderr
 
 
-def test_calls_with_nothing_to_route_are_told_from_no_calls(options):
-    done = tried(options, "openai", "--", *AGENT, "toolless")
-    assert "Calls through the proxy: 1. None of them had tools" in done.stderr
+def test_claude_code_is_told_that_its_own_tool_search_is_not_recorded(options):
+    done = tried(options, "anthropic", "--", "node", CLAUDE_CODE, "--print", "Hello")
+    assert (done.returncode, done.stdout) == (0, "Done.\n"), done.stderr
+    assert "already uses the provider's tool search" in done.stderr.splitlines()[-1]
 
 
 def test_ctrl_c_on_a_terminal_arrives_once_and_the_open_turn_is_kept(options, providers, tmp_path):

@@ -4,9 +4,9 @@ import pytest
 
 from smart_router.errors import InputError
 from smart_router.proxy.upstreams import BUILT_IN
-from smart_router_operator.trial.settings import settings_of
+from smart_router_operator.trial.settings import others_in_this_folder, settings_of
 from smart_router_operator.trial.silence import why_no_call
-from smart_router_operator.trial.wiring import addresses_of, wire
+from smart_router_operator.trial.wiring import addresses_of, override_risk, refuse_to_guess, wire
 
 GATEWAY = "https://gateway.example/v1"
 LINE = f"OPENAI_BASE_URL={GATEWAY}\n"
@@ -22,7 +22,9 @@ def wired(tmp_path, monkeypatch):
         for name, text in files.items():
             data = text if isinstance(text, bytes) else text.encode()
             (tmp_path / "project" / name).write_bytes(data)
-        return wire(addresses_of(apis.split()), settings_of(command.split(), env), 7880)
+        settings = settings_of(command.split(), env)
+        refuse_to_guess(apis.split(), settings, others_in_this_folder())
+        return wire(addresses_of(apis.split()), settings, 7880)
 
     return wired
 
@@ -66,9 +68,9 @@ def test_the_environment_wins_over_a_file_as_it_does_in_a_loader(wired):
     assert wired({".env": LINE}, OPENAI_BASE_URL=own).upstreams == {"openai": own}
 
 
-def test_a_virtualenv_called_dotenv_is_no_file(wired, tmp_path):
+def test_a_virtualenv_called_dotenv_and_an_encrypted_file_are_passed_over(wired, tmp_path):
     (tmp_path / "project/.env").mkdir()
-    assert wired({}).upstreams == {"openai": BUILT_IN["openai"]}
+    assert wired({".env.gpg": b"\x85\x02\xff"}).upstreams == {"openai": BUILT_IN["openai"]}
 
 
 @pytest.mark.parametrize(
@@ -76,11 +78,26 @@ def test_a_virtualenv_called_dotenv_is_no_file(wired, tmp_path):
     [
         ({".env": LINE, "src/.env": "OPENAI_BASE_URL=http://other"}, "different values"),
         ({".env": LINE.encode("utf-16")}, "not UTF-8"),
+        ({".env.development": LINE}, "Name the address that it calls"),
+        ({"staging.env": LINE}, "Name the address that it calls"),
     ],
 )
 def test_no_address_is_guessed(files, said, wired):
     with pytest.raises(InputError, match=said):
         wired(files)
+
+
+@pytest.mark.parametrize(
+    ("file", "apis"), [(".env.example", "openai"), (".env.test", f"openai={BUILT_IN['openai']}")]
+)
+def test_a_sample_or_a_named_address_leaves_no_doubt(file, apis, wired):
+    assert wired({file: LINE}, apis).upstreams == {"openai": BUILT_IN["openai"]}
+
+
+def test_a_loader_that_overrides_is_named_as_the_cause(wired):
+    risk = override_risk(wired({".env": LINE}), settings_of(["python"], {}))
+    cause = why_no_call("python a.py\nload_dotenv(override=True)", ["openai"], risk, 1)
+    assert cause.startswith("If your agent lets .env override")
 
 
 def test_the_proxy_goes_out_as_the_command_would_and_the_command_reaches_loopback(wired):

@@ -77,10 +77,11 @@ def command(
     from smart_router.proxy.variables import SIDECAR_URL_VARIABLE
     from smart_router_operator.trial import command, sidecar, silence, wiring
     from smart_router_operator.trial.folder import KEYS, Folder
-    from smart_router_operator.trial.settings import settings_of
+    from smart_router_operator.trial.settings import others_in_this_folder, settings_of
 
     argv, folder = context.meta["command"], Folder(out)
     addresses, settings = wiring.addresses_of(apis or []), settings_of(argv, os.environ)
+    wiring.refuse_to_guess(apis or [], settings, others_in_this_folder())
     planned = wiring.wire(addresses, settings, port=0)
     if not shutil.which(argv[0]):
         _say(f"error: {argv[0]} is not a command that can be run")

@@ -4,7 +4,9 @@ A loader leaves a variable alone once we have set it. So an address in such a fi
 here, or the agent's calls and its key would go to the provider's public host instead.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from os.path import exists, isdir, relpath
@@ -15,6 +17,7 @@ from dotenv import dotenv_values
 from smart_router.errors import InputError
 
 _FILES = (".env", ".env.local")
+_OTHER_FILES = re.compile(r"\.env[.-](?!example|sample|template|dist).+|.+\.env")
 _FILE_FLAGS = ("--env-file", "--env-file-if-exists")  # of node, uv, bun and deno
 
 
@@ -47,6 +50,16 @@ class Settings:
 def settings_of(command: Sequence[str], environment: Mapping[str, str]) -> Settings:
     paths = dict.fromkeys(path.absolute() for path in _env_files(command))
     return Settings(dict(environment), {relpath(path): _read(path) for path in paths})
+
+
+def others_in_this_folder() -> Settings:
+    """Files such as `.env.development`, which only the agent's own code may choose to load."""
+    files = {}
+    for path in sorted(Path().glob("*.env*")):
+        if _OTHER_FILES.fullmatch(path.name) and path.is_file():
+            with suppress(InputError, OSError):  # it may be encrypted, or someone else's
+                files[path.name] = _read(path)
+    return Settings({}, files)
 
 
 def _env_files(command: Sequence[str]) -> Iterator[Path]:

@@ -64,9 +64,12 @@ def why_no_call(source: str, named: Collection[str], override_risk: str | None, 
 
 
 def why_nothing_recorded(events: Mapping[str, int]) -> str:
+    if events.get("tool_search"):
+        return (
+            "Your agent already uses the provider's tool search, so its calls were passed on "
+            "unrecorded. To compare the router with that, run it once without. For Claude Code, "
+            "set ENABLE_TOOL_SEARCH=false."
+        )
     if events.get("upstream_failed"):
         return "The proxy could not reach the address that is named above."
-    return (
-        "None of them had tools to route. A request that uses the provider's own tool search, "
-        "as Claude Code's do, is passed on as it is."
-    )
+    return "None of them had tools to route."

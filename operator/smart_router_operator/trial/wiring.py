@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from smart_router.errors import InputError
-from smart_router.proxy.upstreams import BUILT_IN, parse_upstreams
+from smart_router.proxy.upstreams import BUILT_IN, is_own_host, parse_upstreams
 from smart_router.proxy.variables import (
     CA_VARIABLES,
     EXEMPTIONS,
@@ -36,6 +36,20 @@ def addresses_of(words: Sequence[str]) -> dict[str, str]:
             raise InputError(f"before --, each word must be {', '.join(BUILT_IN)} or NAME=URL")
         pairs.append(f"{name.lower()}={url if equals else BUILT_IN[name.lower()]}")
     return parse_upstreams(pairs)
+
+
+def refuse_to_guess(words: Sequence[str], settings: Settings, others: Settings) -> None:
+    """Our variable would win over such a file's, and send a gateway's key to the public host."""
+    for name in PROVIDERS.keys() & map(str.lower, words):
+        variables = PROVIDERS[name].variables
+        if any(map(settings.read, variables)):
+            continue
+        for file, values in others.files.items():
+            if held := [it for it in variables if it in values and not is_own_host(values[it])]:
+                raise InputError(
+                    f"{file} sets {held[0]}, and your agent may or may not load it. "
+                    f"Name the address that it calls, as in {name}={BUILT_IN[name]}"
+                )
 
 
 def wire(addresses: dict[str, str], settings: Settings, port: int) -> Wiring:

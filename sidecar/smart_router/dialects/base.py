@@ -286,6 +286,14 @@ def objects(value: object) -> list[Json]:
     return [item for item in values if isinstance(item, dict)]
 
 
+def uses_tool_search(tools: Sequence[Json]) -> bool:
+    """Whether the agent has the provider load its tools, which leaves us nothing to prune."""
+    return any(
+        tool.get("defer_loading") or str(tool.get("type")).startswith("tool_search")
+        for tool in tools
+    )
+
+
 def text_of(content: object) -> str:
     """The words in a string, or in a list of blocks of which some are text."""
     if isinstance(content, str):

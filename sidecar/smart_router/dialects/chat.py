@@ -15,6 +15,7 @@ from smart_router.dialects.base import (
     media_in,
     objects,
     text_of,
+    uses_tool_search,
     without,
 )
 from smart_router.dialects.cache_marks import declared_with_marks, marked, marks_in
@@ -202,7 +203,7 @@ class ChatDialect(JsonDialect):
         return Message(role, text_of(content), calls, media=media_in(content))
 
     def _toolset(self, tools: list[Json]) -> Toolset:
-        if any(tool.get("defer_loading") for tool in tools):
+        if uses_tool_search(tools):
             return NO_TOOLS
         functions = [tool["function"] for tool in tools if _name(tool)]
         return Toolset(

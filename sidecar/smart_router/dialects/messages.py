@@ -23,6 +23,7 @@ from smart_router.dialects.base import (
     objects,
     summed,
     text_of,
+    uses_tool_search,
     without,
 )
 from smart_router.dialects.cache_marks import declared_with_marks, marked, marks_in
@@ -182,12 +183,8 @@ class MessagesDialect(JsonDialect):
         return Message("user" if entry.get("role") == "user" else "system", text, media=media)
 
     def _toolset(self, tools: list[Json]) -> Toolset:
-        if any(
-            tool.get("defer_loading")
-            or str(tool.get("type")).startswith("tool_search")
-            or tool.get("allowed_callers", ["direct"]) != ["direct"]  # called from code
-            for tool in tools
-        ):
+        called_from_code = any(t.get("allowed_callers", ["direct"]) != ["direct"] for t in tools)
+        if called_from_code or uses_tool_search(tools):
             return NO_TOOLS
         functions = [tool for tool in tools if _is_function(tool)]
         return Toolset(

@@ -18,6 +18,7 @@ from smart_router.dialects.base import (
     media_in,
     objects,
     text_of,
+    uses_tool_search,
     without,
 )
 from smart_router.dialects.openai_usage import read_usage, with_hidden_usage
@@ -185,12 +186,9 @@ class ResponsesDialect(JsonDialect):
         return Message("assistant", thinking=kind == "reasoning")
 
     def _toolset(self, tools: list[Json]) -> Toolset:
-        if any(
-            tool.get("defer_loading")
-            or tool.get("type") == "tool_search"
-            or (tool.get("allowed_callers") or ["direct"]) != ["direct"]  # called from code
-            for tool in [*tools, *(inner for tool in tools for inner in objects(tool.get("tools")))]
-        ):
+        every = [*tools, *(inner for tool in tools for inner in objects(tool.get("tools")))]
+        from_code = any(t.get("allowed_callers") not in (None, [], ["direct"]) for t in every)
+        if from_code or uses_tool_search(every):
             return NO_TOOLS
         functions = {tool["name"]: tool for tool in tools if _is_function(tool)}
         toolset = Toolset(

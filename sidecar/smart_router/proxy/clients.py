@@ -8,7 +8,6 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from smart_router.dialects.base import Json, objects
@@ -53,45 +52,36 @@ ADVICE = {
 }
 
 
-class Names(NamedTuple):
-    """Each is None if the request does not give it."""
-
-    session: str | None
-    agent: str | None
-    root: str | None  # the session that a sub-agent's session serves
-
-
-def names(headers: Headers, body: Json) -> Names:
-    """`user` and `prompt_cache_key` name no session, since many conversations may share them."""
-    metadata = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
-    session = _first_name(*map(headers.get, _SESSION_HEADERS), *map(metadata.get, _SESSION_KEYS))
-    agent = _first_name(headers.get("x-agent-name"))
-    # Claude Code runs several sub-agents of one type at once, all under the main session's id.
-    if sub_agent := _first_name(headers.get("x-claude-code-agent-id")):
-        return Names(sub_agent, _first_name(headers.get("x-claude-code-agent-type")), session)
-    if headers.get("x-claude-code-request-class") == "main":
-        agent = agent or "claude-code"
-    return Names(session, agent, None)
-
-
 def caller_of(headers: Headers, query: Mapping[str, str], body: Json) -> Caller:
     """Who is calling, and what they call their session and their agent."""
-    given, metadata = names(headers, body), next(iter(objects(body.get("metadata"))), {})
-    credential = [*map(headers.get, _CREDENTIAL_HEADERS), query.get("key")]
+    metadata = next(iter(objects(body.get("metadata"))), {})
+    credential = repr([*map(headers.get, _CREDENTIAL_HEADERS), query.get("key")])
     users = [body.get("user"), body.get("safety_identifier"), metadata.get("user_id")]
-    # That last field names a user. Only Claude Code's form of it also names a session.
-    in_user_id = _SESSION_IN_USER_ID.search(str(users[-1]))
-    stored = [each.get("id") for each in objects(body.get("conversation"))]
-    session = given.session or _first_name(
-        in_user_id and in_user_id[1], body.get("conversation"), *stored
+    user, session = repr(users) if any(users) else "", _session_of(headers, body, metadata)
+    # Claude Code runs several sub-agents of one type at once, all under the main session's id.
+    if sub_agent := _first_name(headers.get("x-claude-code-agent-id")):
+        agent = _first_name(headers.get("x-claude-code-agent-type"))
+        return Caller(credential, user, sub_agent, agent, root=session or None)
+    is_claude_code = headers.get("x-claude-code-request-class") == "main"
+    agent = _first_name(headers.get("x-agent-name"), is_claude_code and "claude-code")
+    return Caller(credential, user, session, agent)
+
+
+def _session_of(headers: Headers, body: Json, metadata: Json) -> str:
+    """`user` and `prompt_cache_key` name no session, since many conversations may share them."""
+    in_user_id = _SESSION_IN_USER_ID.search(str(metadata.get("user_id")))  # Claude Code's form
+    return _first_name(
+        *map(headers.get, _SESSION_HEADERS),
+        *map(metadata.get, _SESSION_KEYS),
+        in_user_id and in_user_id[1],
+        body.get("conversation"),
+        *(each.get("id") for each in objects(body.get("conversation"))),
     )
-    user = repr(users) if any(users) else ""
-    return Caller(repr(credential), user, session or "", given.agent or "", given.root)
 
 
-def _first_name(*values: object) -> str | None:
+def _first_name(*values: object) -> str:
     texts = (each for each in values if isinstance(each, str) and each)
-    return well_formed(next(texts, ""))[:_LONGEST_NAME] or None
+    return well_formed(next(texts, ""))[:_LONGEST_NAME]
 
 
 def restored(headers: Headers, url: str, body: Json) -> Json:
@@ -109,6 +99,13 @@ def restored(headers: Headers, url: str, body: Json) -> Json:
             missing["store"] = True
             body = _with_the_new_token_limit(body)
     return body if missing.keys() <= body.keys() else missing | body
+
+
+def checks_a_streams_end(headers: Headers, url: str, body: Json) -> bool:
+    """Whether the client would have raised an error if this URL's stream stopped half way."""
+    if _AGENTS_SDK.match(headers.get("user-agent", "")):
+        return url == _OPENAI_CHAT  # with Responses, it checks behind any base URL
+    return url in (_OPENAI_CHAT, _OPENAI_RESPONSES) and _is_langchain(headers, body)
 
 
 def restored_url(headers: Headers, url: str) -> str:
@@ -137,15 +134,18 @@ def _version(found: re.Match[str]) -> tuple[int, int]:
     return int(found[1][:9]), int((found[2] or "0")[:9])
 
 
+def _entries(body: Json) -> list[Json]:
+    return objects(body.get("messages") or body.get("input"))
+
+
 def _cache_key(headers: Headers, body: Json) -> str:
     """The SDK has one key for each conversation or run, so we take one from how it opens."""
     if isinstance(conversation := body.get("conversation"), str):
         kind, value = "conversation", conversation
-    elif session := names(headers, body).session:
+    elif session := caller_of(headers, {}, body).session:
         kind, value = "session", session
     else:
-        entries = objects(body.get("messages") or body.get("input"))
-        said = [] if body.get("previous_response_id") else entries
+        said = [] if body.get("previous_response_id") else _entries(body)
         opening = next((entry for entry in said if entry.get("role") == "user"), None)
         # With the API key in it, nobody who sees the hash can try openings against it.
         kind, value = "run", json.dumps([headers.get("authorization"), opening])
@@ -167,7 +167,7 @@ def _wraps_openais_sdk(headers: Headers) -> bool:
 
 def _is_langchain(headers: Headers, body: Json) -> bool:
     """It puts each message's content before its role, as few people do."""
-    first_keys = {next(iter(message), "") for message in objects(body.get("messages"))}
+    first_keys = {next(iter(each)) for each in _entries(body) if each.get("role") == "user"}
     return _wraps_openais_sdk(headers) and first_keys == {"content"}
 
 

@@ -125,7 +125,7 @@ class Exchange:
     def _response_like(
         self, upstream: aiohttp.ClientResponse, *, edited: bool
     ) -> web.StreamResponse:
-        response = answer_like(upstream)
+        response = answer_like(upstream, self._request)
         if self._call.claimed and not (
             self._call.session.named or self._call.step.context.disabled
         ):
@@ -143,7 +143,9 @@ class Exchange:
         if isinstance(effect, Edit):
             return effect
         if self._response is None:
-            return await relay_reply(self._request, upstream, answer_like(upstream), raw)
+            return await relay_reply(
+                self._request, upstream, answer_like(upstream, self._request), raw
+            )
         body = parsed(text)
         if not body or not isinstance(body.get("error"), dict):
             body = error_body(f"the model's provider answered {upstream.status}.")

@@ -12,7 +12,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from smart_router.dialects import Endpoint, endpoint_of
-from smart_router.dialects.base import MALFORMED
+from smart_router.dialects.base import MALFORMED, objects, uses_tool_search
 from smart_router.engine.tags import TAG_START, untag_all
 from smart_router.limits import MAX_REQUEST_BYTES, MIB
 from smart_router.protocol import ROUTED_HEADER
@@ -20,7 +20,7 @@ from smart_router.proxy import clients
 from smart_router.proxy.exchange import Exchange
 from smart_router.proxy.outbound import UPSTREAM_ERRORS, Outbound, Target, passed_on
 from smart_router.proxy.parsing import BodyParser, dumped
-from smart_router.proxy.relay import refusal, relay, relay_websocket
+from smart_router.proxy.relay import MUST_END, refusal, relay, relay_websocket
 from smart_router.proxy.sending import Sender
 from smart_router.proxy.steering import Steering
 
@@ -132,6 +132,9 @@ class Handler:
         if (own := clients.restored(headers, str(target.url), parsed)) is not parsed:
             parsed, body[:] = own, [dumped(own)]
             headers["Content-Length"] = str(len(body[0]))
+        request[MUST_END] = clients.checks_a_streams_end(headers, str(target.url), parsed)
+        if uses_tool_search(objects(parsed.get("tools"))):
+            self._count("proxy_tool_search")
         heard = endpoint.dialect.read(parsed, endpoint.model)
         # Even with no tools, a stored conversation may hold a call of ours that needs its result.
         if not (heard.stops and (heard.tools.prunable or heard.stored)):

@@ -1,6 +1,7 @@
 """Passes bytes on as they arrive, in both directions, and reads none of them."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
@@ -12,7 +13,10 @@ from smart_router.dialects.base import Json
 from smart_router.limits import MAX_REQUEST_BYTES, MIB
 from smart_router.proxy.outbound import Outbound, Target, passed_on
 
+MUST_END = web.RequestKey("must_end", bool)  # its stream is to be given as a `_CheckedStream`
+
 _UPLOAD_URL = "X-Goog-Upload-URL"
+_END_OF_A_STREAM = re.compile(rb'"finish_reason": ?"|"response\.(completed|incomplete|failed)"')
 _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
@@ -38,9 +42,28 @@ async def sent_once(chunks: list[bytes], rest: aiohttp.StreamReader | None) -> A
             yield chunk
 
 
-def answer_like(upstream: aiohttp.ClientResponse) -> web.StreamResponse:
+class _CheckedStream(web.StreamResponse):
+    """Breaks off if OpenAI never says that the reply is whole, so that half cannot pass for all."""
+
+    _latest = b""
+    _whole = False
+
+    async def write(self, data: bytes | bytearray | memoryview) -> None:
+        self._latest = self._latest[-32:] + data
+        self._whole = self._whole or bool(_END_OF_A_STREAM.search(self._latest))
+        await super().write(data)
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        if not self._whole and self._req and self._req.transport:
+            self._req.transport.close()
+        await super().write_eof(data)
+
+
+def answer_like(upstream: aiohttp.ClientResponse, request: web.BaseRequest) -> web.StreamResponse:
     headers = passed_on(upstream.headers)
-    return web.StreamResponse(status=upstream.status, reason=upstream.reason, headers=headers)
+    is_plain = upstream.content_type == "text/event-stream" and "Content-Encoding" not in headers
+    kind = _CheckedStream if is_plain and request.get(MUST_END) else web.StreamResponse
+    return kind(status=upstream.status, reason=upstream.reason, headers=headers)
 
 
 async def relay_reply(
@@ -67,7 +90,7 @@ async def relay(
     """`start` is what has already been read of the request's body."""
     body = sent_once(start, request.content) if request.body_exists else None
     async with await outbound.send(request.method, target, headers, body) as upstream:
-        response = answer_like(upstream)
+        response = answer_like(upstream, request)
         # Google's SDKs may put their base URL's host in this address, but not its path.
         if path := outbound.path_to(target.upstream, upstream.headers.get(_UPLOAD_URL, "")):
             response.headers[_UPLOAD_URL] = f"http://{request.host}{path}"

@@ -32,7 +32,7 @@ PLUGIN_EVENTS = (
 )
 PROXY_EVENTS = (
     *("request", "pruned", "unrouted", "too_large", "hang_up", "upstream_failed", "edit_refused"),
-    *("session_lost", "thinking_dropped", "bound", "fault"),
+    *("session_lost", "thinking_dropped", "tool_search", "bound", "fault"),
     *ADVICE,
 )
 REHEARSAL_EVENTS = ("done", "unanswered", "rate-limited", "unsafe", "busy", "fault")

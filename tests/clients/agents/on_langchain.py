@@ -14,7 +14,8 @@ def find_order(id: str) -> str:
 
 name = sys.argv[1]
 chat = ChatAnthropic if name.startswith("claude") else ChatOpenAI
-model = chat(model=name, streaming="stream" in sys.argv, max_retries=0)
+api = {"use_responses_api": True} if "responses" in sys.argv else {}
+model = chat(model=name, streaming="stream" in sys.argv, max_retries=0, **api)
 if "toolless" not in sys.argv:
     model = model.bind_tools([find_order])
 messages = [("user", "Where is order 7?")]

@@ -7,17 +7,12 @@ import sys
 import time
 import urllib.request
 
-from dotenv import load_dotenv
-
-if "override" in sys.argv:
-    load_dotenv(".env", override=True)
-
-if "toolless" not in sys.argv:
-    names = [f"{verb}_order" for verb in ("find", "cancel", "refund")]
-    more = {"tools": [{"type": "function", "function": {"name": name}} for name in names]}
-else:
-    more = {}
-ask = {"model": "gpt-5.4", "messages": [{"role": "user", "content": "Where is order 7?"}]} | more
+names = [f"{verb}_order" for verb in ("find", "cancel", "refund")]
+ask = {
+    "model": "gpt-5.4",
+    "messages": [{"role": "user", "content": "Where is order 7?"}],
+    "tools": [{"type": "function", "function": {"name": name}} for name in names],
+}
 url = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
 with urllib.request.urlopen(url, json.dumps(ask).encode()) as reply:
     message = json.load(reply)["choices"][0]["message"]
