@@ -17,8 +17,7 @@ import time
 import aiohttp
 from aiohttp import web
 
-from smart_router.client.catalog import AgentCatalog
-from smart_router.client.link import Link
+from smart_router.client.link import AgentCatalog, Link
 from smart_router.client.notices import Notices
 from smart_router.protocol import Tool, TopUpRequest
 from tests.bench import sidecars

@@ -9,8 +9,7 @@ from collections.abc import Awaitable, Callable, Hashable
 
 from cachetools import LRUCache
 
-from smart_router.client.catalog import AgentCatalog
-from smart_router.client.link import Link
+from smart_router.client.link import AgentCatalog, Link
 from smart_router.client.notices import Notices
 from smart_router.client.transport import SidecarError
 from smart_router.engine.conversation import Conversation, Reply, Toolset

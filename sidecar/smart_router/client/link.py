@@ -13,10 +13,11 @@ import time
 import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from smart_router.backoff import Backoff
-from smart_router.client.catalog import AgentCatalog
 from smart_router.client.notices import Notices
 from smart_router.client.outbox import Outbox
 from smart_router.client.transport import (
@@ -41,6 +42,7 @@ from smart_router.protocol import (
     SearchReply,
     SearchRequest,
     State,
+    Tool,
     TopUpReply,
     TopUpRequest,
     Wire,
@@ -52,6 +54,20 @@ _FLUSH_SECONDS = 2  # ADK gives close() five
 _INDEXING_SECONDS = 120
 # Of the time left, what may go on waiting for an index. The rest is for learning the arm.
 _INDEXING_SHARE = 0.8
+
+
+@dataclass
+class AgentCatalog:
+    """An agent's declarations, and what the sidecar has said of them."""
+
+    agent: str
+    tools: list[Tool]
+    digest: str | None = None  # the sidecar's name for it, once it has been posted
+    registration: Future[None] | None = None  # done when the sidecar has indexed it
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(tool.name for tool in self.tools)
 
 
 class Link:

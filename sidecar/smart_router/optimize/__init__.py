@@ -3,9 +3,8 @@
 The caller states where content comes from and whether it may be disclosed. Nothing is inferred.
 """
 
-from smart_router.optimize.commands import CommandPlan
 from smart_router.optimize.isolated import IsolatedHeadroom
-from smart_router.optimize.optimizer import TokenOptimizer
+from smart_router.optimize.optimizer import CommandPlan, TokenOptimizer
 from smart_router.optimize.outcome import (
     Backend,
     Optimized,

@@ -15,18 +15,17 @@ from functools import lru_cache
 from pydantic import ValidationError
 
 from smart_router.errors import InputError, first_problem
-from smart_router.limits import MAX_HISTORY_LINE_BYTES, MIB
 from smart_router.protocol import Arm, Call, Reason, Session, TopUp
 from smart_router.session.key import SessionKey
 from smart_router.storage.outcomes import attach_outcomes, is_late_outcome, latest_outcome
 from smart_router.storage.store import Keys
 
 FORMAT_VERSION = 1
+GZIP_MARK = b"\x1f\x8b"
 
 # On every line, so that files can be joined and split. Users' own lines go without.
 _VERSION_KEY = "historyFormat"
 _VERSION = re.compile(rf'{{"{_VERSION_KEY}": ?(\d{{1,9}})')
-_GZIP_FIRST_BYTE = b"\x1f"
 _UNDATED = datetime.max.replace(tzinfo=UTC)
 
 
@@ -59,45 +58,28 @@ def _line(session: Session) -> bytes:
 
 def decode(data: bytes, label: str) -> list[Session]:
     """Reads what `encode` wrote. Users' files go through the operator's readers."""
+    try:
+        lines = (gzip.decompress(data) if data.startswith(GZIP_MARK) else data).splitlines()
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{label}: the gzip data is damaged or cut short") from error
     sessions = []
-    for number, line in _numbered_lines(io.BufferedReader(io.BytesIO(data)), label):
-        if line.strip():
-            if problem := version_problem(line):
-                raise InputError(f"{label}:{number}: {problem}")
-            try:
-                sessions.append(compact(Session.model_validate_json(line)))
-            except ValidationError as error:
-                raise InputError(f"{label}:{number}: {first_problem(error)}") from error
+    for number, line in enumerate(lines, 1):
+        try:
+            if text := line.decode("utf-8-sig").strip():
+                check_format(text)
+                sessions.append(compact(Session.model_validate_json(text)))
+        except ValueError as error:
+            problem = first_problem(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"{label}:{number}: {problem}") from error
     return sessions
 
 
-def version_problem(line: str) -> str | None:
-    found = _VERSION.match(line)
-    if not found or int(found[1]) <= FORMAT_VERSION:
-        return None
-    return (
-        f"history format {found[1]} is newer than this release reads ({FORMAT_VERSION}); "
-        "upgrade smart-router"
-    )
-
-
-def _numbered_lines(file: io.BufferedReader, label: str) -> Iterator[tuple[int, str]]:
-    """Streams a plain or gzip file, holding no more than a line of it."""
-    stream = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_FIRST_BYTE) else file
-    number, limit = 1, MAX_HISTORY_LINE_BYTES
-    try:
-        while line := stream.readline(limit + 1):
-            if len(line) > limit:
-                raise InputError(
-                    f"{label}:{number}: the line is over {limit // MIB} MiB; "
-                    "put one record on each line"
-                )
-            yield number, line.decode("utf-8-sig")
-            number += 1
-    except UnicodeDecodeError as error:
-        raise InputError(f"{label}:{number}: not UTF-8 text; save the file as UTF-8") from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{label}:{number}: the gzip data is damaged or cut short") from error
+def check_format(line: str) -> None:
+    if (found := _VERSION.match(line)) and int(found[1]) > FORMAT_VERSION:
+        raise InputError(
+            f"history format {found[1]} is newer than this release reads ({FORMAT_VERSION}); "
+            "upgrade smart-router"
+        )
 
 
 @contextmanager

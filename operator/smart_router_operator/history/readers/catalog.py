@@ -4,7 +4,6 @@ import json
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 from smart_router.dialects.base import objects
@@ -84,32 +83,23 @@ def read_catalog_and_api(path: Location, label: str | None = None) -> tuple[list
 
 def union(catalogs: Mapping[str, Sequence[Tool]]) -> list[Tool]:
     """An app's tools. Of two agents' tools with one name, the first agent's stands."""
-    tools: dict[str, Tool] = {}
-    for tool in chain.from_iterable(catalogs.values()):
-        tools.setdefault(tool.name, tool)
-    check_catalog_size(len(tools))
-    if clashes := name_clashes(catalogs):
-        _log.warning("%s", clashes)
-    return list(tools.values())
-
-
-def name_clashes(catalogs: Mapping[str, Sequence[Tool]]) -> str:
-    """A sentence on the tools that agents declare differently under one name, if any are."""
     forms: dict[str, list[tuple[str, Tool]]] = {}
     for agent, tools in catalogs.items():
         for tool in tools:
             forms.setdefault(tool.name, []).append((agent or "an unnamed agent", tool))
+    check_catalog_size(len(forms))
     clashes = [
         f"{name} ({', '.join(agent for agent, _ in declared)})"
         for name, declared in forms.items()
         if any(tool != declared[0][1] for _, tool in declared)
     ]
-    if not clashes:
-        return ""
-    return (
-        f"{len(clashes):,} names stand for different tools in different agents, and the catalogue "
-        f"keeps only the first agent's: {'; '.join(clashes[:10])}. Rename them to keep both."
-    )
+    if clashes:
+        _log.warning(
+            "%d names stand for different tools in different agents, and the catalogue keeps only "
+            "the first agent's: %s. Rename them to keep both.",
+            *(len(clashes), "; ".join(clashes[:10])),
+        )
+    return [declared[0][1] for declared in forms.values()]
 
 
 class _Catalog:

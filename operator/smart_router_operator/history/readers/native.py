@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from smart_router.errors import InputError
 from smart_router.protocol import Session, Turn
 from smart_router.session.key import owner_of
-from smart_router.storage.history import version_problem
+from smart_router.storage.history import check_format
 from smart_router_operator.history.readers.fields import (
     Json,
     as_objects,
@@ -30,8 +30,7 @@ def clean_session(text: str) -> Session | None:
     """The quick way, for a line that needs no tidying. None sends it the long way."""
     if '"turns"' not in text or any(key in text for key in _OTHERS_KEYS):
         return None
-    if problem := version_problem(text):
-        raise InputError(problem)
+    check_format(text)
     try:
         session = Session.model_validate_json(text)
     except ValidationError:
@@ -46,8 +45,7 @@ def clean_session(text: str) -> Session | None:
 
 
 def native_session(record: Json, notes: Notes) -> Session:
-    if problem := version_problem(json.dumps({"historyFormat": record.get("historyFormat")})):
-        raise InputError(problem)
+    check_format(json.dumps({"historyFormat": record.get("historyFormat")}))
     fields = {key: value for key, value in record.items() if value not in (None, "")}
     fields |= {key: as_text(fields[key], key) for key in _TEXT_FIELDS if key in fields}
     fields |= {key: parse_time(fields[key]) for key in ("time", "ended") if key in fields}

@@ -30,7 +30,7 @@ _TIMEOUT_SECONDS = 1800
 # us, because BigQuery sorts a result on one worker.
 _SESSIONS = """
 WITH logged AS (
-  SELECT
+  SELECT DISTINCT  -- the plugin may write a row twice
     session_id, user_id, timestamp, event_type,
     COALESCE(JSON_VALUE(attributes, '$.source_event_author'), agent) AS agent,
     JSON_VALUE(attributes, '$.adk.parent_session_id') AS parent,
@@ -62,11 +62,6 @@ WITH logged AS (
     AND event_type IN UNNEST(@event_types)
     AND (@every_agent OR agent IN UNNEST(@agents) OR STARTS_WITH(event_type, 'INVOCATION_')
          OR event_type IN ('USER_MESSAGE_RECEIVED', 'AGENT_RESPONSE', 'OUTCOME'))
-  QUALIFY ROW_NUMBER() OVER (
-    PARTITION BY session_id, user_id,
-      COALESCE({event_id}, CONCAT(event_type, CAST(timestamp AS STRING)))
-    ORDER BY timestamp
-  ) = 1
 ), steps AS (
   SELECT * FROM logged
   WHERE TRUE
@@ -119,20 +114,10 @@ GROUP BY agent, JSON_VALUE(tool, '$.name'), JSON_VALUE(tool, '$')
 
 
 def query_sessions(table: BigQuerySource) -> list[Session]:
-    try:
-        return _query_sessions(table, _SESSIONS.replace("{event_id}", "event_id"))
-    except InputError as error:
-        if "event_id" not in str(error):
-            raise
-    # Before ADK 2.8 the table had no such column. The refused query cost nothing.
-    return _query_sessions(table, _SESSIONS.replace("{event_id}", "NULL"))
-
-
-def _query_sessions(table: BigQuerySource, sql: str) -> list[Session]:
     since = _since(table)
     rows = _query(
         table,
-        sql,
+        _SESSIONS,
         bigquery.ScalarQueryParameter("since", "TIMESTAMP", since),
         bigquery.ScalarQueryParameter("look_back", "TIMESTAMP", since - timedelta(days=1)),
         bigquery.ScalarQueryParameter("max_text", "INT64", MAX_TEXT_CHARS),

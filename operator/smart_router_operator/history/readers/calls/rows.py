@@ -1,5 +1,6 @@
 """A row that holds messages: a saved conversation, a fine-tuning example or a logged request."""
 
+import re
 from typing import Any
 
 from smart_router.dialects.base import objects
@@ -38,15 +39,7 @@ _SESSION_KEYS = (
     *("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId"),
 )
 _ID_KEYS = ("id", "request_id", "requestId", "custom_id")
-_NOT_CONVERSATIONS = (
-    "embedding",
-    "image",
-    "speech",
-    "transcription",
-    "moderation",
-    "rerank",
-    "mcp",
-)
+_NOT_A_CONVERSATION = re.compile("embedding|image|speech|transcription|moderation|rerank|mcp")
 
 
 def are_messages(value: Any) -> bool:
@@ -65,11 +58,8 @@ def request_in(row: Json, depth: int = 0) -> Json | None:
     """The part of a row that holds the request, if any does."""
     if has_list(row, *CONVERSATION_KEYS):
         return row
-    if are_messages(
-        listed := decoded(
-            field(row, *CONVERSATION_KEYS, "conversation", "input", "prompt", "query")
-        )
-    ):
+    listed = decoded(field(row, *CONVERSATION_KEYS, "conversation", "input", "prompt", "query"))
+    if are_messages(listed):
         return row | {"messages": listed}
     for key in _REQUEST_KEYS if depth < 2 else ():
         if body := request_in(object_in(field(row, key)), depth + 1):
@@ -88,8 +78,7 @@ def row_id(row: Json) -> str:
 
 
 def call_of_row(row: Json, body: Json, maker: CallMaker) -> LoggedCall | None:
-    kind = first_text(row, "call_type") if _is_litellms(row) else ""
-    if any(word in kind for word in _NOT_CONVERSATIONS):
+    if _is_litellms(row) and _NOT_A_CONVERSATION.search(first_text(row, "call_type")):
         maker.notes.add("Left out {} requests that are no conversation, such as for embeddings.")
         return None
     if _is_bedrocks(row) and not body:

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from smart_router.errors import InputError, first_problem
 from smart_router.limits import MIB
+from smart_router.storage.history import GZIP_MARK
 from smart_router.storage.store import NotFoundError
 from smart_router_operator.api.specs import BigQuerySource
 from smart_router_operator.history.readers.notes import Notes
@@ -116,7 +117,7 @@ def _opener(label: str, total: int) -> Iterator[Callable[[str, Any, int, Path | 
                 if bar and size:
                     bar(f"Reading {label}", (before + stream.tell()) / total)
 
-            if stream.peek().startswith(b"\x1f\x8b"):
+            if stream.peek().startswith(GZIP_MARK):
                 return OpenFile(name, gzip.GzipFile(fileobj=stream), None, report)
             return OpenFile(name, stream, path, report)
 
