@@ -10,7 +10,6 @@
       NoMemoryError           the sidecar has no room for it (server/memory.py)
       BadArtifactError        the store has no good copy of a router (server/deciding/rollouts.py)
       NoRoomError             a namespace's rules leave too little for a sidecar (the webhook)
-      UnreadableSettingError  the proxy needs a setting that a pod's spec hides (the webhook)
       ApiError                Kubernetes failed or refused (the operator's API client)
 
 A library's error is translated where we call the library, and kept as the cause.
