@@ -10,13 +10,16 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.segment import Segment
+
+    from smart_router.protocol import Session
 
 # All but the tab and the newline, with the codes that reverse the direction of text.
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -48,6 +51,13 @@ def describe_agent(agent: str, tools: int, calls: Mapping[str, float]) -> str:
     commonest = sorted(filter(calls.get, calls), key=lambda name: -calls[name])[:_TELLING_TOOLS]
     mostly = f", mostly {', '.join(commonest)}" if commonest else ""
     return f"{agent} ({tools:,} tools{mostly})"
+
+
+def describe_agents(sessions: Iterable["Session"], catalogs: Mapping[str, Sized]) -> dict[str, str]:
+    calls: dict[str, Counter[str]] = {}
+    for session in sessions:
+        calls.setdefault(session.agent, Counter()).update(sorted(session.needed))
+    return {a: describe_agent(a, len(catalogs.get(a, ())), own) for a, own in calls.items()}
 
 
 def print_text(text: object = "", *, stderr: bool = False) -> None:

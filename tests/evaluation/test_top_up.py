@@ -131,7 +131,7 @@ def test_tool_search_has_a_row_where_the_model_has_it(evaluate):
     assert result["toolSearch"]["foreseen"] < result["foreseen"]
     assert result["savingInterval"][0] < result["saving"] < result["savingInterval"][1]
     assert "\ntool search " in unpruned
-    assert "tool search is the better choice" in unpruned
+    assert "The better choice here is" in unpruned
     assert "tool search" not in evaluate(ORDERS, "--model", "gemini-3.5-flash").out
 
 

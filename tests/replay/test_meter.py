@@ -187,9 +187,9 @@ def test_tool_search_is_shown_for_a_model_that_has_it_and_wins_where_it_should()
     assert estimate(scored(sessions(**wide))).tool_search is None
 
 
-def test_tool_search_cannot_foresee_a_sessions_own_calls():
-    alone = sessions(turn().model_copy(update={"usage": CLAUDE}), count=1, **LEAN)
-    found = estimate(scored(alone))
+def test_tool_search_cannot_foresee_a_tasks_own_calls():
+    one_task = turn().model_copy(update={"usage": CLAUDE, "user": "Book a table"})
+    found = estimate(scored(sessions(one_task, count=4, **LEAN)))
 
     assert found.tool_search.foreseen == 0
     assert not found.tool_search_is_better

@@ -76,7 +76,6 @@ def command(
     from smart_router.storage.artifact import decode, read
     from smart_router_operator.evaluation import trials
     from smart_router_operator.evaluation.evaluate import evaluate
-    from smart_router_operator.evaluation.report import page
     from smart_router_operator.history.readers import read_catalog, read_history
     from smart_router_operator.replay.player import trial_rollout
     from smart_router_operator.replay.script import usual_model
@@ -110,7 +109,9 @@ def command(
         progress("Replaying the sessions", 0)
         result = evaluate(trial, tools, sessions, rollout, model, sessions_per_day)
     if report:
-        report.write_text(page(result), encoding="utf-8")
+        from smart_router_operator.report.page import render_evaluation
+
+        report.write_text(render_evaluation(result), encoding="utf-8")
     if as_json:
         printing.print_json(result)
     else:

@@ -4,28 +4,21 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
-
 from smart_router.errors import InputError
 from smart_router.protocol import CONTROL_NAMES, Session, Tool, TopUp, Wire
 from smart_router.providers.families import family_of
 from smart_router.storage.rollout import Rollout
-from smart_router_operator.api.verdicts import LostCache, SavingByCause
 from smart_router_operator.evaluation.baselines import FixedList, Point, best_fixed_list, rankings
 from smart_router_operator.evaluation.trials import EvaluationSetup, catalogs_for
-from smart_router_operator.printing import describe_agent
+from smart_router_operator.printing import describe_agents
 from smart_router_operator.replay.advisers import RouterAdviser
-from smart_router_operator.replay.estimate import Estimate, PartOfBill, Way, estimate
+from smart_router_operator.replay.estimate import Estimate, estimate
 from smart_router_operator.replay.meter import Meter
 from smart_router_operator.replay.peers import with_lists
 from smart_router_operator.replay.player import play
 from smart_router_operator.replay.score import Score
-from smart_router_operator.replay.script import Basis, Script, scripts_of
+from smart_router_operator.replay.script import scripts_of
 
-ROUTER = "Smart Router"
-_CAUTIONS = (1 / 16, 1 / 4, 1, 4, 16)
-_CURVE_POINTS = 10
-_CURVE_SESSIONS = 300  # each point of a curve plays them all again
 _MOST_MISSED = 15
 
 
@@ -66,23 +59,15 @@ class HandOvers(Wire):
     complete_at_best: float  # had every unread turn been handed what it needed
 
 
-class Evaluation(Point):
+class Evaluation(Point, Estimate):
     saving_interval: tuple[float, float]
     input_saving: float
     foreseen: float  # the share of first calls to a tool for which the model need not ask
-    saving_by_cause: SavingByCause
-    lost_cache: list[LostCache]
-    bill: dict[str, PartOfBill]  # with the full list
-    sizes_from: dict[Basis, int]
-    tool_search: Way | None  # None if the model has none
-    tool_search_is_better: bool
     agents: dict[str, str]  # each as a person would know it
     method: str
-    sessions: int
     tools: int
     target_complete: float
     baselines: dict[str, Point]  # but for the full list, with menus of the router's mean size
-    curves: dict[str, list[Point]]
     reasons: dict[str, int]
     menus: list[SharedMenu]
     most_missed: list[MissedTool]
@@ -108,51 +93,32 @@ def evaluate(
     scripts = scripts_of(sessions, catalogs, rollout.pricing, model)
     adviser = RouterAdviser(trial.engine, rollout)
     adviser.embed_ahead(scripts)
-    meter, sample = (
-        Meter(some, share, sessions_per_day=sessions_per_day, traffic=history)
-        for some in (scripts, scripts[:_CURVE_SESSIONS])
-    )
+    meter = Meter(scripts, share, sessions_per_day=sessions_per_day, traffic=history)
     score = Score(play(scripts, adviser, rollout), meter)
     past = [] if trial.past is history else scripts_of(trial.past, catalogs)
     found = estimate(score, sessions_per_day and sessions_per_day * share, past)
 
-    def routed(caution: float) -> Point:
-        plays = score.plays[:_CURVE_SESSIONS]
-        if caution != 1:
-            plays = play(sample.scripts, adviser.under(rollout, caution), rollout)
-        return Point.of(Score(plays, sample))
-
-    def top(ranked: list[list[str]], size: int, of: Meter) -> Point:
-        lists = (names[:size] for names in ranked[: len(of.scripts)])
-        return Point.of(Score(with_lists(of.scripts, lists), of))
-
-    family = family_of(found.model, sessions[0].api)
-    limit = family.declaration_limit(rollout.max_declarations)
-    depth, usual_size = min(len(tools), limit), round(score.tools_sent + score.tools_handed)
-    ranked = rankings(adviser, scripts, trial.past, depth)
-    sizes = np.unique(np.geomspace(1, depth, _CURVE_POINTS).round().astype(int)).tolist()
+    limit = family_of(found.model, sessions[0].api).declaration_limit(rollout.max_declarations)
+    size = min(round(score.tools_sent + score.tools_handed), limit)
+    lists: dict[str, Sequence[list[str] | None]] = {
+        "full list": [None] * len(scripts),
+        **rankings(adviser, scripts, trial.past, size),
+    }
     target = trial.engine.settings.menus.target_complete
     reasons = Counter(each.choice.reason.value for each in score.plays if each.choice)
     return Evaluation(
         **dict(Point.of(score)),
+        **dict(found),
         saving_interval=found.ours.saving_interval,
         input_saving=found.ours.input_saving,
         foreseen=found.ours.foreseen,
-        saving_by_cause=found.saving_by_cause,
-        lost_cache=found.lost_cache,
-        bill=found.bill,
-        sizes_from=found.sizes_from,
-        tool_search=found.tool_search,
-        tool_search_is_better=found.tool_search_is_better,
-        agents=_agents(scripts),
+        agents=describe_agents(sessions, catalogs),
         method=method,
-        sessions=len(sessions),
         tools=len(tools),
         target_complete=target,
-        baselines={"full list": Point.of(Score(with_lists(scripts, [None] * len(scripts)), meter))}
-        | {name: top(own, usual_size, meter) for name, own in ranked.items()},
-        curves={ROUTER: list(map(routed, _CAUTIONS))}
-        | {name: [top(own, size, sample) for size in sizes] for name, own in ranked.items()},
+        baselines={
+            name: Point.of(Score(with_lists(scripts, own), meter)) for name, own in lists.items()
+        },
         reasons=dict(reasons.most_common()),
         menus=_shared_menus(score),
         most_missed=_most_missed(sessions, score),
@@ -175,14 +141,6 @@ def evaluate(
 def _of_pruning(found: Estimate) -> float:
     causes = found.saving_by_cause
     return causes.fewer_tools / (1 - causes.cache_marks - causes.steady_order)
-
-
-def _agents(scripts: Sequence[Script]) -> dict[str, str]:
-    calls: dict[str, Counter[str]] = {}
-    for script in scripts:
-        calls.setdefault(script.session.agent, Counter()).update(sorted(script.needed))
-    counts = {script.session.agent: len(script.tools.tokens) for script in scripts}
-    return {agent: describe_agent(agent, counts[agent], own) for agent, own in calls.items()}
 
 
 def _hand_overs(score: Score) -> HandOvers:

@@ -1,23 +1,28 @@
 """An evaluation in words, for the terminal and the page alike."""
 
 from smart_router.protocol import TopUp
+from smart_router.providers.families import family_of
 from smart_router_operator.evaluation.baselines import Point
-from smart_router_operator.evaluation.evaluate import ROUTER, Dollars, Evaluation, HandOvers
+from smart_router_operator.evaluation.evaluate import Dollars, Evaluation, HandOvers
 from smart_router_operator.printing import HOW_TO_NAME_AN_AGENT, is_unnamed
 from smart_router_operator.replay.estimate import Way
 
 COMPARISON_HEADER = ("", "complete", "foreseen", "saving", "tools sent")
 
 
-def comparison(result: Evaluation) -> list[tuple[str, ...]]:
-    """Only where the model can ask for a tool is there anything to foresee."""
-    ways: dict[str, Point | Way | None] = {
-        ROUTER: result,
+def ways(result: Evaluation) -> dict[str, Point | Way]:
+    every: dict[str, Point | Way | None] = {
+        "Smart Router": result,
         "tool search": result.tool_search,
         "fixed list": result.fixed_list,
         "fixed, filled": result.fixed_list.filled,
         **result.baselines,
     }
+    return {name: way for name, way in every.items() if way}
+
+
+def comparison(result: Evaluation) -> list[tuple[str, ...]]:
+    """Only where the model can ask for a tool is there anything to foresee."""
     return [
         (
             name,
@@ -26,8 +31,7 @@ def comparison(result: Evaluation) -> list[tuple[str, ...]]:
             f"{way.saving:z.1%}",
             f"{way.tools_sent:.0f}",
         )
-        for name, way in ways.items()
-        if way
+        for name, way in ways(result).items()
     ]
 
 
@@ -73,10 +77,11 @@ def _on_tool_search(result: Evaluation) -> str:
         f"At its best it saves {search.saving:z.1%}, and the model must search before "
         f"{1 - search.foreseen:.0%} of its first calls to a tool."
     )
+    name = family_of(result.model).tool_search_name
     if not result.tool_search_is_better:
-        return f"The provider's free tool search saves less. {at_best}"
+        return f"Routing saves more than {name}. {at_best}"
     lean = " Try --top-up lean before you decide." * (result.top_up is not TopUp.LEAN)
-    return f"The provider's free tool search is the better choice here. {at_best}{lean}"
+    return f"The better choice here is {name}, which is free. {at_best}{lean}"
 
 
 def _on_the_fixed_list(result: Evaluation) -> str:

@@ -54,13 +54,11 @@ def weigh(
             f"It is not worth running at this traffic: it would save {usd(monthly)} a month, and "
             f"its sidecars would cost {usd(sidecars)}."
         )
-    if searched := [
-        each.agent for each in results if each.tool_search and each.tool_search.is_better
-    ]:
+    if searched := [each for each in results if each.tool_search and each.tool_search.is_better]:
         advice += (
-            f" On these figures the provider's free tool search is the better choice for "
-            f"{', '.join(searched)}. `smart-router evaluate --top-up lean` compares the two on "
-            "your history."
+            f" On these figures {family_of(searched[0].model).tool_search_name} is the better "
+            f"choice for {', '.join(each.agent for each in searched)}. "
+            "`smart-router evaluate --top-up lean` compares the two on your history."
         )
     break_even = math.ceil(sidecars / a_month_of_one_a_day) if per_1000 > 0 else None
     return Worth(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from smart_router_operator.replay.meter import Meter, Play, Sent
-from smart_router_operator.replay.script import Catalog, Script
+from smart_router_operator.replay.script import Catalog, Script, tasks_of
 
 KEPT_LOADED = (0, 5, 10, 20)  # how many of its commonest tools a team might always declare
 FOUND_BY_A_SEARCH = 5
@@ -49,15 +49,19 @@ def has_tool_search(scripts: Sequence[Script]) -> bool:
 def tool_search(meter: Meter, past: Sequence[Script] = ()) -> list[Play]:
     """The search at its best: it never fails, and the right number of tools is loaded beside it.
 
-    The commonest tools are those of `past`. Without it, each half of the sessions takes those of
-    the other half, so that no session's own calls are foreseen.
+    The commonest tools are those of `past`. Without it, each half of the tasks takes those of the
+    other half, so that no task's own calls are foreseen.
     """
     scripts = meter.scripts
-    rankings = [_commonest(past or scripts[1 - half :: 2]) for half in (0, 1)]
+    halves = [task % 2 for task in tasks_of(scripts)]
+    rankings = [
+        _commonest(past or [s for s, own in zip(scripts, halves, strict=True) if own != half])
+        for half in (0, 1)
+    ]
     options = (
         [
-            _searching(script, rankings[row % 2].get(script.session.agent, [])[:loaded])
-            for row, script in enumerate(scripts)
+            _searching(script, rankings[half].get(script.session.agent, [])[:loaded])
+            for half, script in zip(halves, scripts, strict=True)
         ]
         for loaded in KEPT_LOADED
     )

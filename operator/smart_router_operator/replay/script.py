@@ -34,6 +34,7 @@ from smart_router.providers.pricing import (
     Pricing,
 )
 from smart_router.providers.profiles import Profile, family_of, profile_for, used_the_cache
+from smart_router.session.key import root_key
 
 Basis = Literal["steps", "usage", "assumed"]
 
@@ -113,6 +114,13 @@ def scripts_of(
         )
         for session, own in zip(sessions, models, strict=True)
     ]
+
+
+def tasks_of(scripts: Sequence[Script]) -> list[int]:
+    """A number for each script. Runs of one task open alike, and get the same."""
+    tasks: dict[str, int] = {}
+    sessions = (script.session for script in scripts)
+    return [tasks.setdefault(each.opening or root_key(each), len(tasks)) for each in sessions]
 
 
 def usage_of(session: Session) -> list[Usage]:

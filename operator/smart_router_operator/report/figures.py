@@ -19,7 +19,7 @@ from smart_router_operator.api.specs import Limits
 from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.evaluation import trials
 from smart_router_operator.history.sources import union
-from smart_router_operator.printing import describe_agent
+from smart_router_operator.printing import describe_agents
 from smart_router_operator.rehearsal.summary import asking_rate, summarise
 from smart_router_operator.replay.estimate import Estimate, estimate, score_recorded
 from smart_router_operator.replay.meter import Meter
@@ -135,7 +135,7 @@ def gather(
         ended=max(times, default=None),
         sessions=len(roots),
         judged_sessions=len(judged),
-        agents=_agents(source.sessions, catalogs),
+        agents=[*filter(None, describe_agents(source.sessions, catalogs).values())],
         traffic=traffic,
         measured=Tokens.of(calls, rollout.pricing, max(times).date() if times else None),
         router=router,
@@ -203,14 +203,6 @@ def _at(
     """The same menus at other traffic, where the cache is warmer or colder."""
     meter = Meter(score.meter.scripts, share, sessions_per_day=pace, traffic=traffic)
     return Score(score.plays, meter, asking)
-
-
-def _agents(sessions: Sequence[Session], catalogs: Catalogs) -> list[str]:
-    calls: dict[str, Counter[str]] = {}
-    for session in sessions:
-        calls.setdefault(session.agent, Counter()).update(sorted(session.needed))
-    named = (describe_agent(name, len(catalogs.get(name, ())), own) for name, own in calls.items())
-    return list(filter(None, named))
 
 
 def _tool_costs(roots: Sequence[Observation], catalogs: Catalogs) -> list[ToolCost]:

@@ -13,6 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from smart_router_operator.api.verdicts import SYMPTOMS, usd
+from smart_router_operator.evaluation import findings
+from smart_router_operator.evaluation.evaluate import Evaluation
 from smart_router_operator.printing import printable
 from smart_router_operator.rehearsal.lines import rehearsal_lines
 from smart_router_operator.report.decision import Decision
@@ -28,6 +30,35 @@ _TRAFFIC = {
 
 
 def render(figures: Figures, decision: Decision, flags: str, notice: str) -> str:
+    watchdog = figures.watchdog and figures.watchdog.model_copy(
+        update={"rehearsal": None, "lost_cache": [], "saving_by_cause": None}  # shown elsewhere
+    )
+    return _render(
+        "page.html",
+        **dict(figures),
+        decision=decision,
+        flags=flags,
+        notice=notice,
+        monthly=figures.monthly,
+        measured_monthly=figures.measured_monthly,
+        at_traffic=traffic_in_words(figures.traffic),
+        symptoms=SYMPTOMS,
+        watchdog_lines=verdict_lines(watchdog),
+        rehearsal_lines=rehearsal_lines(figures.rehearsal),
+    )
+
+
+def render_evaluation(result: Evaluation) -> str:
+    return _render(
+        "evaluation.html",
+        **dict(result),
+        ways=findings.ways(result),
+        findings=findings.findings(result),
+        on_unseen=findings.on_unseen(result),
+    )
+
+
+def _render(template: str, **values: object) -> str:
     templates = Environment(
         loader=PackageLoader(__package__, ""),
         autoescape=True,
@@ -42,23 +73,7 @@ def render(figures: Figures, decision: Decision, flags: str, notice: str) -> str
         "number": "{:,.0f}".format,
         "percent": lambda share, digits=0: f"{share:z.{digits}%}",
     }
-    watchdog = figures.watchdog and figures.watchdog.model_copy(
-        update={"rehearsal": None, "lost_cache": [], "saving_by_cause": None}  # shown elsewhere
-    )
-    html = templates.get_template("page.html").render(
-        dict(figures),
-        decision=decision,
-        flags=flags,
-        notice=notice,
-        bar=bar,
-        monthly=figures.monthly,
-        measured_monthly=figures.measured_monthly,
-        at_traffic=traffic_in_words(figures.traffic),
-        symptoms=SYMPTOMS,
-        watchdog_lines=verdict_lines(watchdog),
-        rehearsal_lines=rehearsal_lines(figures.rehearsal),
-    )
-    return printable(html)
+    return printable(templates.get_template(template).render(values, bar=bar))
 
 
 def traffic_in_words(traffic: Traffic) -> str:

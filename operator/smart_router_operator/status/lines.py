@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from smart_router_operator.api.orders import Drift
 from smart_router_operator.api.verdicts import (
     EpochTraffic,
-    LostCache,
-    SavingByCause,
     Share,
     WatchdogResult,
     usd,
@@ -27,7 +25,8 @@ def verdict_lines(result: WatchdogResult | None) -> list[Line]:
         ("Sessions", _sessions(result)),
         ("Saved", _saved(result)),
         ("Cost change", _cost(result)),
-        *cause_lines(result.saving_by_cause, result.lost_cache),
+        *_under("Saved by", [f"{saved} (simulated)"] if (saved := result.saving_by_cause) else []),
+        *_under("Lost cache", result.lost_cache),
         ("Outcomes", _outcomes(result)),
         ("Miss rate", _misses(result)),
     ]
@@ -45,11 +44,6 @@ def verdict_lines(result: WatchdogResult | None) -> list[Line]:
     return lines + rehearsal_lines(result.rehearsal)
 
 
-def cause_lines(saved: SavingByCause | None, losses: Sequence[LostCache]) -> list[Line]:
-    lines = [("Saved by", f"{saved} (simulated)")] if saved else []
-    return lines + [("" if row else "Lost cache", str(each)) for row, each in enumerate(losses)]
-
-
 def traffic_lines(result: WatchdogResult | None) -> list[Line]:
     traffic = result.traffic if result else EpochTraffic()
     activity = [
@@ -58,7 +52,7 @@ def traffic_lines(result: WatchdogResult | None) -> list[Line]:
         for arm, each in traffic.arms.items()
     ] or [NO_DATA]
     lines = [
-        *(("" if row else "Per session", text) for row, text in enumerate(activity)),
+        *_under("Per session", activity),
         ("Decisions", _counted(traffic.reasons) or NO_DATA),
     ]
     if (reused := traffic.cached_calls).count:
@@ -83,6 +77,10 @@ def drift_lines(drift: Drift | None) -> list[Line]:
         ("Drift", f"calls to unseen tools {drift.unseen_calls}; confidence {confidence}"),
         ("", f"changed tools {drift.changed_tools}; complete this week {drift.complete}"),
     ]
+
+
+def _under(label: str, entries: Sequence[object]) -> list[Line]:
+    return [("" if row else label, str(each)) for row, each in enumerate(entries)]
 
 
 def _sessions(result: WatchdogResult) -> str:

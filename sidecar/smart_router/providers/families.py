@@ -27,6 +27,13 @@ class Family:
     # It runs on the user's own server, so no list price applies.
     self_hosted: bool = False
 
+    @property
+    def tool_search_name(self) -> str:
+        """OpenAI's is not in Chat Completions, so using it may mean moving to another API."""
+        return (
+            "Claude's tool search" if self.caches_on_request else "the Responses API's tool search"
+        )
+
     def declaration_limit(self, configured: int = DEFAULT_MAX_DECLARATIONS) -> int:
         """Resources store the default even if nobody chose it, so the model's own limit wins."""
         own = self.max_declarations or DEFAULT_MAX_DECLARATIONS
