@@ -12,7 +12,7 @@ from smart_router_operator.api.specs import Limits
 from smart_router_operator.api.verdicts import LostCache, WatchdogResult
 from smart_router_operator.jobs.runner import termination_message
 from smart_router_operator.status.lines import verdict_lines
-from smart_router_operator.watchdog.observations import by_epoch
+from smart_router_operator.watchdog.epochs import by_epoch
 from smart_router_operator.watchdog.review import Terms, review
 from tests.watchdog.simulation import START, changed, history, is_routed, judge
 

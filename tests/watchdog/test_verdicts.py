@@ -5,8 +5,8 @@ import pytest
 from smart_router.protocol import Arm, Call, Mode, Session, Turn, Usage
 from smart_router.providers.pricing import Price
 from smart_router.session.arms import Split
+from smart_router_operator.watchdog.epochs import by_epoch
 from smart_router_operator.watchdog.evidence import timeline_of
-from smart_router_operator.watchdog.observations import by_epoch
 from smart_router_operator.watchdog.warmth import Warming
 from tests.support import shop
 from tests.watchdog.simulation import (

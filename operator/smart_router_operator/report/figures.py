@@ -32,8 +32,7 @@ from smart_router_operator.report.stories import Story, Tokens
 from smart_router_operator.training.trainer import can_train
 from smart_router_operator.watchdog.epochs import choose_epoch, mode_of
 from smart_router_operator.watchdog.observations import Observation
-from smart_router_operator.watchdog.review import Terms, review
-from smart_router_operator.watchdog.savings import per_month
+from smart_router_operator.watchdog.review import Terms, per_month, review
 
 ASSUMED_SESSIONS_PER_DAY = 10_000  # near the traffic that an untrained router plans for
 _OTHER_TRAFFIC = (100, 1000, 100_000)

@@ -1,18 +1,18 @@
 """Chooses the epoch to review: the one that a rollout has in force, or one from a history alone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from smart_router.errors import InputError
 from smart_router.protocol import Mode, Session, Tool
 from smart_router.providers.pricing import Pricing
 from smart_router.session.arms import Split
+from smart_router.session.key import root_key
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.api.specs import Limits
 from smart_router_operator.api.verdicts import WatchdogResult
-from smart_router_operator.watchdog.observations import Observation, by_epoch, inferred_epochs
-from smart_router_operator.watchdog.rehearsed import FetchArtifact
-from smart_router_operator.watchdog.review import Terms, review
+from smart_router_operator.watchdog.observations import Observation
+from smart_router_operator.watchdog.review import FetchArtifact, Terms, review
 
 
 def review_rollout(
@@ -108,7 +108,7 @@ def choose_epoch(
     """The named epoch or else the newest, its sessions, and the sizes of the others."""
     epochs = by_epoch(sessions)
     if list(epochs) == [None]:
-        epochs = inferred_epochs(epochs[None])
+        epochs = _inferred_epochs(epochs[None])
         labels = list(epochs)
     else:
         labels = [label for label in epochs if label]  # the rest never reached a sidecar
@@ -124,3 +124,37 @@ def mode_of(observations: Sequence[Observation]) -> Mode:
     pruned = any(session.pruned for each in observations for session in each.sessions)
     shadow = any(each.shadowed for each in observations) and not pruned
     return Mode.SHADOW if shadow else Mode.ACTIVE
+
+
+def by_epoch(sessions: Iterable[Session]) -> dict[str | None, list[Observation]]:
+    """Oldest epoch first. A root session whose agents were decided in two belongs to neither."""
+    roots: dict[str, list[Session]] = {}
+    for session in sessions:
+        roots.setdefault(root_key(session), []).append(session)
+    epochs: dict[str | None, list[Observation]] = {}
+    for own in roots.values():
+        named = {session.epoch for session in own if session.epoch}
+        if len(named) <= 1:
+            arm = next((session.arm for session in own if session.arm), None)
+            epochs.setdefault(next(iter(named), None), []).append(Observation(own, arm))
+    return _oldest_first(epochs)
+
+
+def _inferred_epochs(observations: Sequence[Observation]) -> dict[str | None, list[Observation]]:
+    """For a history that names no epoch: its generations and modes tell the stretches apart."""
+    # Some logs name the generation in only some arms. Splitting by it would part them.
+    naming = {each.arm for each in observations if each.generation}
+    named = bool(naming) and all(each.arm in naming for each in observations if each.arm)
+    epochs: dict[str | None, list[Observation]] = {}
+    for each in observations:
+        if named and not each.generation:
+            continue  # a stray, which must not pass for the newest stretch
+        label = (each.generation if named else None, "shadow" if each.shadowed else None)
+        epochs.setdefault("/".join(filter(None, label)) or None, []).append(each)
+    return _oldest_first(epochs)
+
+
+def _oldest_first(
+    epochs: dict[str | None, list[Observation]],
+) -> dict[str | None, list[Observation]]:
+    return dict(sorted(epochs.items(), key=lambda item: max(each.began for each in item[1])))

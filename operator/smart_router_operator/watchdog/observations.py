@@ -1,6 +1,7 @@
-"""From history to the units that were randomised: root sessions, each with its sub-agents."""
+"""The units that were randomised: root sessions, each with its sub-agents, and what they did."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -23,10 +24,13 @@ from smart_router.session.key import root_key
 from smart_router.session.misses import has_missed, missed_tools, recovered_tools
 from smart_router.session.treatment import is_control
 from smart_router.session.work import is_fully_counted, is_whole, was_cut_short
+from smart_router_operator.api.verdicts import Activity, EpochTraffic, Share
 
 LONGEST_NAME = 64  # of a tool or model in the result, which must fit a termination message
 _NOT_WORK = CONTROL_NAMES | {FIND_TOOLS, RETRIEVE_ORIGINAL}
 _UNDATED = datetime.min.replace(tzinfo=UTC)
+_MOST_MISSED = 5  # the result must fit a termination message
+_KNOWN_REASONS = frozenset(Reason)
 
 
 @dataclass(frozen=True)
@@ -137,41 +141,46 @@ def cache_losses(session: Session) -> set[CacheLoss]:
     return {loss for turn in session.turns for step in turn.steps for loss in step.lost_cache}
 
 
-def by_epoch(sessions: Iterable[Session]) -> dict[str | None, list[Observation]]:
-    """Oldest epoch first. A root session whose agents were decided in two belongs to neither."""
-    roots: dict[str, list[Session]] = {}
-    for session in sessions:
-        roots.setdefault(root_key(session), []).append(session)
-    epochs: dict[str | None, list[Observation]] = {}
-    for own in roots.values():
-        named = {session.epoch for session in own if session.epoch}
-        if len(named) <= 1:
-            arm = next((session.arm for session in own if session.arm), None)
-            epochs.setdefault(next(iter(named), None), []).append(Observation(own, arm))
-    return _oldest_first(epochs)
-
-
-def inferred_epochs(observations: Sequence[Observation]) -> dict[str | None, list[Observation]]:
-    """For a history that names no epoch: its generations and modes tell the stretches apart."""
-    # Some logs name the generation in only some arms. Splitting by it would part them.
-    naming = {each.arm for each in observations if each.generation}
-    named = bool(naming) and all(each.arm in naming for each in observations if each.arm)
-    epochs: dict[str | None, list[Observation]] = {}
-    for each in observations:
-        if named and not each.generation:
-            continue  # a stray, which must not pass for the newest stretch
-        label = (each.generation if named else None, "shadow" if each.shadowed else None)
-        epochs.setdefault("/".join(filter(None, label)) or None, []).append(each)
-    return _oldest_first(epochs)
-
-
-def _oldest_first(
-    epochs: dict[str | None, list[Observation]],
-) -> dict[str | None, list[Observation]]:
-    return dict(sorted(epochs.items(), key=lambda item: max(each.began for each in item[1])))
-
-
 def with_arms(observations: Sequence[Observation], split: Split) -> list[Observation]:
     """Where arms were recorded, a session without one never reached a sidecar."""
     recorded = [each for each in observations if each.arm]
     return recorded or [replace(each, arm=split.arm(each.root_id)) for each in observations]
+
+
+def describe(observations: Sequence[Observation], *, shadow: bool) -> EpochTraffic:
+    """None of this decides a verdict."""
+    arms = {arm: [each for each in observations if each.arm is arm] for arm in Arm}
+    controls = [each for each in observations if each.is_control]
+    sessions = [session for each in observations for session in each.sessions]
+    reasons = Counter(
+        reason if reason in _KNOWN_REASONS else "other" for s in sessions if (reason := s.reason)
+    )
+    missed = Counter(name for each in controls for name in sorted(each.missed_tools))
+    cached = [call.cached for each in arms[Arm.ROUTED] if not shadow for call in each.calls]
+    return EpochTraffic(
+        arms={arm.value: _activity(own) for arm, own in arms.items() if own},
+        reasons=dict(reasons.most_common()),
+        most_missed={name[:LONGEST_NAME]: n for name, n in missed.most_common(_MOST_MISSED)},
+        cached_calls=Share(count=sum(cached), of=len(cached)),
+        optimized_tokens=sum(session.optimized_tokens for session in sessions),
+        topped_up=_topped_up(observations if shadow else arms[Arm.ROUTED]),
+    )
+
+
+def _topped_up(observations: Sequence[Observation]) -> Share | None:
+    handed = [
+        any(turn.handed for session in each.sessions for turn in session.turns)
+        for each in observations
+        if any(session.top_up is not TopUp.NONE for session in each.sessions)
+    ]
+    return Share(count=sum(handed), of=len(handed)) if handed else None
+
+
+def _activity(observations: Sequence[Observation]) -> Activity:
+    called = [[call.name for call in each.calls] for each in observations]
+    return Activity(
+        sessions=len(observations),
+        turns=round(fmean(each.turns for each in observations), 2),
+        tool_calls=round(fmean(map(len, called)), 2),
+        distinct_tools=round(fmean(len(set(names)) for names in called), 2),
+    )

@@ -1,24 +1,30 @@
-"""Reviews one epoch of a history, for the CronJob and for the command alike."""
+"""Reviews one epoch of a history: its verdict, and what routing saved after all that it cost."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from smart_router.protocol import Mode, Tool
+from smart_router.errors import SmartRouterError
+from smart_router.protocol import Mode, Session, Tool
+from smart_router.providers.bill import DAYS_PER_MONTH, total_dollars
 from smart_router.providers.pricing import Pricing
 from smart_router.session.arms import Split
+from smart_router.storage.artifact import Artifact
 from smart_router.storage.rollout import Rollout
 from smart_router_operator import statistics
 from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.specs import Limits
-from smart_router_operator.api.verdicts import Share, WatchdogResult
+from smart_router_operator.api.verdicts import LostCache, Share, WatchdogResult
 from smart_router_operator.rehearsal.summary import asking_rate, summarise
+from smart_router_operator.replay.estimate import billable, lost_cache, score_recorded
+from smart_router_operator.replay.score import Score
 from smart_router_operator.statistics import Interval
-from smart_router_operator.watchdog import caveats, checks, savings, traffic
+from smart_router_operator.watchdog import caveats, checks
 from smart_router_operator.watchdog.evidence import Evidence, Measure, timeline_of
-from smart_router_operator.watchdog.observations import Observation, with_arms
-from smart_router_operator.watchdog.rehearsed import FetchArtifact, with_advice
+from smart_router_operator.watchdog.observations import Observation, describe, with_arms
 from smart_router_operator.watchdog.verdict import (
     EPOCH_RISKS,
     Judgement,
@@ -27,7 +33,11 @@ from smart_router_operator.watchdog.verdict import (
 )
 from smart_router_operator.watchdog.warmth import Warming, warm_controls
 
+_log = logging.getLogger(__name__)
+
+FetchArtifact = Callable[[], Artifact | None]
 Fields = dict[str, Any]  # of a WatchdogResult
+_LEAST_SPAN = timedelta(hours=1)  # a rate from less would be mostly chance
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ def review(observations: Sequence[Observation], terms: Terms, now: datetime) -> 
     shadow = terms.split.mode is Mode.SHADOW
     if shadow:
         settled = [replace(each, untouched=True) for each in settled]
-    overhead = savings.overhead_usd(settled, terms.pricing)
+    overhead = _overhead_usd(settled, terms.pricing)
     rehearsal = _rehearsal(assigned, settled, terms)
     if (asking := asking_rate(rehearsal)) is not None:
         terms = replace(terms, asking=asking)
@@ -64,13 +74,13 @@ def review(observations: Sequence[Observation], terms: Terms, now: datetime) -> 
         fields["saved_usd_interval"] = tuple(end - rehearsal_usd for end in ends)
     if fields.get("saved_usd") is not None:
         fields["saved_usd"] -= rehearsal_usd
-        fields["saved_usd_per_month"] = savings.per_month(fields["saved_usd"], settled)
+        fields["saved_usd_per_month"] = per_month(fields["saved_usd"], settled)
     fields["overhead_usd"] = overhead
     return WatchdogResult(
         **{name: _rounded(value) for name, value in fields.items()},
         rehearsal=rehearsal,
         unsettled_sessions=len(assigned) - len(settled),
-        traffic=traffic.describe(settled, shadow=shadow),
+        traffic=describe(settled, shadow=shadow),
     )
 
 
@@ -78,12 +88,42 @@ def _rehearsal(
     assigned: Sequence[Observation], settled: Sequence[Observation], terms: Terms
 ) -> RehearsalSummary | None:
     """A rehearsed step is finished, even if its session has not settled."""
-    sessions = (session for each in assigned for session in each.sessions)
-    summary = summarise(sessions, terms.pricing, looks_again=True)
+    summary = summarise(_sessions(assigned), terms.pricing, looks_again=True)
     if not (summary and terms.artifact):
         return summary
-    limit = terms.limits.max_miss_rate
-    return with_advice(summary, settled, terms.artifact, terms.catalogs, terms.rollout, limit)
+    from smart_router.inference.engine import Engine  # other runs need no embedder
+    from smart_router_operator.rehearsal.advice import advised
+
+    # Advice is not worth losing a verdict for, or paying a hosted embedder at every run.
+    try:
+        if (artifact := terms.artifact()) and artifact.settings.embedder.provider == "local":
+            engine, sessions, limit = (
+                Engine(artifact),
+                _sessions(settled),
+                terms.limits.max_miss_rate,
+            )
+            return advised(summary, engine, sessions, terms.catalogs, terms.rollout, limit)
+    except SmartRouterError as error:
+        _log.warning("append and lean were not compared: %s", error)
+    return summary
+
+
+def _sessions(observations: Sequence[Observation]) -> list[Session]:
+    return [session for each in observations for session in each.sessions]
+
+
+def _simulate(observations: Sequence[Observation], terms: Terms, asking: float) -> Score | None:
+    """For sessions that were routed, or in shadow would have been."""
+    sessions, pace = _sessions(observations), terms.sessions_per_day
+    return score_recorded(
+        sessions, terms.catalogs, terms.rollout, asking=asking, sessions_per_day=pace
+    )
+
+
+def _counted_losses(observations: Sequence[Observation]) -> list[LostCache]:
+    """Where nothing can be simulated, history still shows how often the cache is lost."""
+    counts = Counter(loss for each in observations for loss in sorted(each.lost_cache))
+    return [LostCache.of(loss, count / len(observations)) for loss, count in counts.most_common()]
 
 
 def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
@@ -95,14 +135,14 @@ def _active(observations: Sequence[Observation], terms: Terms) -> Fields:
     evidence = timeline.since(0)
 
     controls = [each for each in observations if each.is_control]
-    holdout_usd = savings.overhead_usd(controls, terms.pricing) + sum(warming.discounts.values())
-    saved = savings.measured_usd(evidence, judgement, holdout_usd)
+    holdout_usd = _overhead_usd(controls, terms.pricing) + sum(warming.discounts.values())
+    saved = _measured_usd(evidence, judgement, holdout_usd)
     if any(each.bars_pass for each in doubts):
         saved = None
     spent, fall = (judgement.findings.get(each) for each in (checks.cost, checks.outcomes))
     recovered = evidence.routed.share(Measure.RECOVERED)
     routed = [each for each in observations if not each.is_control]
-    simulated = savings.simulate(routed, terms.catalogs, terms.rollout, 1, terms.sessions_per_day)
+    simulated = _simulate(routed, terms, asking=1)
     return {
         **_common(observations, evidence, judgement, simulated),
         **_figure("cost_change", "cost_interval", spent.interval if spent else None),
@@ -127,21 +167,23 @@ def _shadow(
     # `lean` rests on asking, so that is assumed until it is measured. Other menus get no credit.
     asking = float(is_lean) if terms.asking is None else terms.asking * terms.rollout.recovery
     evidence = timeline_of(observations, terms.pricing, Warming(), asking).since(0)
-    simulated = savings.simulate(
-        observations, terms.catalogs, terms.rollout, terms.asking, terms.sessions_per_day
-    )
+    simulated = _simulate(observations, terms, 1 if terms.asking is None else terms.asking)
     doubts = caveats.assumptions(observations, terms.pricing, simulated=True) if simulated else []
     if is_lean and terms.asking is None:
         doubts.append(caveats.ASKING_IS_ASSUMED)
-    saving = simulated.saving if simulated else None
+    saving = simulated.interval if simulated else None
     judgement = judge_shadow(
         evidence, saving.estimate if saving else None, terms.limits, doubts, harm
     )
     fields = _common(observations, evidence, judgement, simulated) | {"shadow": True}
     if simulated:
+        # A long history is sampled.
+        usd = float(simulated.saved_usd.mean()) * len(
+            billable(_sessions(observations), terms.catalogs)
+        )
         fields |= {
             **_figure("estimated_saving", "estimated_saving_interval", saving),
-            "saved_usd": simulated.usd * terms.split.routed_share - overhead,
+            "saved_usd": usd * terms.split.routed_share - overhead,
             "saved_usd_estimated": True,
         }
     return fields
@@ -151,7 +193,7 @@ def _common(
     observations: Sequence[Observation],
     evidence: Evidence,
     judgement: Judgement,
-    simulated: savings.Simulated | None,
+    simulated: Score | None,
 ) -> Fields:
     routed_outcomes, control_outcomes = checks.scored(evidence)
     fields: Fields = {
@@ -162,8 +204,8 @@ def _common(
         "control_sessions": evidence.control.sessions,
         "routed_outcomes": routed_outcomes,
         "control_outcomes": control_outcomes,
-        "saving_by_cause": simulated and simulated.by_cause,
-        "lost_cache": simulated.lost_cache if simulated else savings.unpriced_losses(observations),
+        "saving_by_cause": simulated and simulated.by_cause(),
+        "lost_cache": lost_cache(simulated) if simulated else _counted_losses(observations),
     }
     if finding := judgement.findings.get(checks.misses):
         missed, rate = evidence.control.share(Measure.MISSED), finding.interval
@@ -185,3 +227,32 @@ def _rounded(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_rounded, value))
     return round(value, 6) + 0.0 if isinstance(value, float) else value  # + 0.0 mends a -0.0
+
+
+def _overhead_usd(observations: Sequence[Observation], pricing: Pricing) -> float:
+    return sum(total_dollars(each.overhead, pricing, each.day) for each in observations)
+
+
+def _measured_usd(evidence: Evidence, judgement: Judgement, holdout_usd: float) -> Interval | None:
+    """What the routed sessions would have cost as controls, less what they did cost.
+
+    `holdout_usd` is what keeping a control arm cost: our calls for it, and its cold openings.
+    """
+    if checks.cost not in judgement.findings:
+        return None
+    routed, control = evidence.costs()
+    missing = judgement.findings.get(checks.work)
+    if missing:  # work that was not done is no saving
+        control = control.times(1 - missing.interval.estimate)
+    each = statistics.difference(control, routed, statistics.both_ends(EPOCH_RISKS[checks.cost]))
+    saved = Interval(
+        *(x * routed.count - holdout_usd for x in (each.estimate, each.low, each.high))
+    )
+    return None if missing and missing.broken and saved.estimate > 0 else saved
+
+
+def per_month(usd: float, observations: Sequence[Observation]) -> float | None:
+    times = [each.began for each in observations if each.day]
+    if not times or (span := max(times) - min(times)) < _LEAST_SPAN:
+        return None
+    return usd * (timedelta(days=DAYS_PER_MONTH) / span)
