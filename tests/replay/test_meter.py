@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from itertools import combinations
 
 import pytest
 
@@ -168,8 +169,20 @@ def test_a_thin_sample_takes_warmth_from_the_routers_forecast(repeats, forecast,
     assert each_costs(Meter(scripts).bill(plays)) == WARM - 1400 + 0.9 * 1500 * (not is_warm)
 
 
-def test_one_session_gives_an_answer_with_a_wide_interval():
-    one, many = (estimate(scored(sessions(count=n, **LEAN))).ours for n in (1, 100))
+def test_menus_that_each_come_once_in_many_sessions_are_cold():
+    menus = [["a", *others] for others in combinations("bcdefgh", 3)]
+    own = [
+        each.model_copy(update={"menu": menu})
+        for each, menu in zip(sessions(), menus, strict=False)
+    ]
+
+    assert scored(own).saving < 0 < scored(own[:3]).saving
+
+
+@pytest.mark.parametrize("top_up", ["append", "lean"])
+def test_one_session_gives_an_answer_with_a_wide_interval(top_up):
+    histories = (sessions(count=n, **LEAN | {"top_up": top_up}) for n in (1, 100))
+    one, many = (estimate(scored(each)).ours for each in histories)
 
     assert one.saving == many.saving
     assert one.saving_interval[0] < many.saving - 0.3

@@ -78,7 +78,7 @@ def _commonest(scripts: Sequence[Script]) -> dict[str, list[str]]:
 def _searching(script: Script, loaded: Sequence[str]) -> Play:
     tokens = script.tools.tokens
     held = {name for name in loaded if name in tokens}
-    play = Play(script, script.tools.total, frozenset(held), can_ask=True)
+    play = Play(script, script.tools.total, frozenset(held), can_ask=True, warm=1)
     declared = sum(tokens[name] for name in held)
     for beat in script.beats:
         lacked = [name for name in dict.fromkeys(beat.calls) if name not in held]

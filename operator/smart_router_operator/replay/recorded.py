@@ -18,7 +18,7 @@ from smart_router.storage.rollout import Rollout
 from smart_router_operator.replay.meter import Play
 from smart_router_operator.replay.peers import full_list
 from smart_router_operator.replay.player import play
-from smart_router_operator.replay.script import Catalog, Script
+from smart_router_operator.replay.script import ENOUGH_TO_SHOW_TRAFFIC, Catalog, Script
 
 
 class _Record:
@@ -48,10 +48,16 @@ def as_recorded(scripts: Sequence[Script], rollout: Rollout) -> list[Play]:
         settings = {"top_up": top_up, "recovery": rollout.recovery or top_up is TopUp.LEAN}
         played = play(list(own.values()), _Record(), rollout.model_copy(update=settings))
         plays.update(zip(own, played, strict=True))
-    return [
+    measured = [
         _as_measured(script, plays.get(course), rollout)
         for script, course in zip(scripts, courses, strict=True)
     ]
+    # History lacks the router's forecast of the cache. A few sessions cannot show that a menu is
+    # rare, and `lean` has only menus that many share.
+    for each in measured:
+        is_shared = len(scripts) < ENOUGH_TO_SHOW_TRAFFIC or each.top_up is TopUp.LEAN
+        each.warm = 1 if is_shared else None
+    return measured
 
 
 def _had_a_menu(session: Session) -> bool:
@@ -96,7 +102,6 @@ def _as_measured(script: Script, played: Play | None, rollout: Rollout) -> Play:
             each._replace(declared=each.declared + error if each.prefix else tokens)
             for each in played.sent
         ],
-        warm=1 if session.top_up is TopUp.LEAN else None,  # lean's few menus are always in use
         keeps_cache=rollout.keep_cache if is_control(session) else session.cache_kept,
         compressed=session.optimized_tokens,
     )

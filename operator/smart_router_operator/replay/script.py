@@ -39,7 +39,7 @@ from smart_router.session.key import root_key
 Basis = Literal["steps", "usage", "assumed"]
 
 _NEVER_PRUNED = CONTROL_NAMES | {FIND_TOOLS, RETRIEVE_ORIGINAL}
-_ENOUGH_TO_SHOW_TRAFFIC = 20  # sessions
+ENOUGH_TO_SHOW_TRAFFIC = 20  # sessions
 
 
 class Catalog:
@@ -134,7 +134,7 @@ def usual_model(sessions: Sequence[Session]) -> str | None:
 
 def sessions_per_lifetime(sessions: Sequence[Session], model: str | None = None) -> float:
     """How many of one agent's sessions could have left their prefix in the cache for the next."""
-    if len(sessions) < _ENOUGH_TO_SHOW_TRAFFIC:
+    if len(sessions) < ENOUGH_TO_SHOW_TRAFFIC:
         return ASSUMED_WARM_SESSIONS
     if _never_share_a_prefix(sessions):
         return 0
@@ -152,7 +152,7 @@ def _never_share_a_prefix(sessions: Sequence[Session]) -> bool:
     """As when the only cache mark is on the last message, or each session has its own cache key."""
     calls = [usage_of(session) for session in sessions if not _shows_a_loss(session)]
     rereading = sum(any(call.cached for call in own[1:]) for own in calls)
-    return rereading >= _ENOUGH_TO_SHOW_TRAFFIC and not any(own[0].cached for own in calls if own)
+    return rereading >= ENOUGH_TO_SHOW_TRAFFIC and not any(own[0].cached for own in calls if own)
 
 
 def _shows_a_loss(session: Session) -> bool:
