@@ -122,7 +122,7 @@ def catalogs_for(
 
 
 def _tasks(sessions: Sequence[Session]) -> list[str]:
-    """Runs of one task open alike, and stay on one side. An opening that many share is no task."""
+    """Runs with one opening stay on one side of the split, unless it is as common as "hello"."""
     openings: dict[str, str] = {}
     for session in sessions:
         openings.setdefault(root_key(session), session.opening)

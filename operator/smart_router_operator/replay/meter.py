@@ -196,14 +196,14 @@ class Meter:
         return same.astype(bool), warm
 
     def _warmth(self, play: Play, is_full_list: bool, alike: int, others: int) -> float:
-        """A session is warmed by the others that send its prefix, and never by itself."""
+        """The chance that a prefix is cached, if `alike` of the `others` sessions send it too."""
         arrivals, routed = self._arrivals[play.script.session.agent], self._routed_share
         share = alike / others if others else is_full_list
         cold = math.exp(-arrivals * (share * routed + is_full_list * (1 - routed)))
         if play.warm is None or is_full_list or others >= arrivals:
             return 1 - cold
-        # Fewer sessions than one lifetime of the cache sees would make a shared menu look rare.
-        # So they speak for their part of that lifetime, and the forecast speaks for the rest.
+        # The sample has fewer sessions than arrive in one lifetime of the cache, so a shared menu
+        # would look rare. The router's forecast stands in for the sessions that it lacks.
         seen, forecast_cold = others / arrivals, max(1 - play.warm, math.exp(-arrivals))
         return float(1 - cold**seen * forecast_cold ** (1 - seen))
 

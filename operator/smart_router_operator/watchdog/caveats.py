@@ -1,6 +1,6 @@
-"""Can the token counts carry a verdict on cost?
+"""Whether the token counts are good enough for a verdict on cost.
 
-A gap that both arms share is only said. One that makes the routed arm look cheaper bars a pass.
+Counts that both arms lack get a remark. A gap that could make routing look cheaper prevents a pass.
 """
 
 from collections.abc import Callable, Sequence
@@ -62,7 +62,7 @@ def _calls(arms: Arms) -> tuple[list[Usage], list[Usage]]:
 
 
 def _later_calls(arm: Sequence[Observation]) -> list[list[Usage]]:
-    """Of each agent's session that made any. They do not depend on how warm its opening was.
+    """Each session's model calls after its first, which are cached whatever the traffic.
 
     Where the agent breaks its cache and we mend it, the arms rightly differ, so those are left out.
     """

@@ -13,7 +13,7 @@ from smart_router_operator.watchdog.evidence import Evidence, Measure, Timeline
 
 MIN_FOR_A_MEAN = 100  # sessions in each arm, before the mean of a skewed figure is trusted
 MIN_FOR_A_SHARE = 30  # so that one user's few retries cannot withdraw a generation
-# Saying that the controls fail withdraws nothing, so it need not wait for an anytime interval.
+# A remark that the controls fail withdraws nothing, so a plain interval will do for it.
 _REMARK_Z = 3
 _REMARK_GAP = 0.05
 _MEANS = {Measure.TOOL_CALLS: "tool calls", Measure.TURNS: "turns"}
@@ -34,7 +34,7 @@ class Finding:
     basis: str  # the counts behind it
     form: str = "+.1%"
     trusted: bool = True  # enough sessions stand behind it to act on
-    # A figure that sits on its limit would never settle, so it is taken to be this far from it.
+    # To estimate the sessions still needed, the figure is taken to be this far from its limit.
     least_gap: float = 0.005
 
     @property

@@ -1,11 +1,10 @@
 """What the control arm's openings would have cost in an app that was not routed.
 
-A small control arm sends the full list so seldom that it often opens cold, and that would pass
-for a saving. Its openings are raised to the cached share that all the traffic would have given
-them. That share is measured and never assumed: a cache misses now and then, and some apps have
-none, so pricing every opening as warm would withdraw good routers. An opening that the agent's own
-request made cold is left out: as a control it would be cold in any traffic, and where we mended it,
-it says nothing of the app without us.
+A small control arm sends the full list so seldom that its first calls often miss the cache, and
+that would pass for a saving. So we price them with the cached share that they would have had if
+all the traffic had sent the full list. That share is measured, because a cache misses now and then
+and some apps have none. First calls that the agent's own request made miss the cache are left out,
+since more traffic would not have helped them.
 """
 
 import math
@@ -67,7 +66,8 @@ def warm_controls(observations: Sequence[Observation], pricing: Pricing) -> Warm
         controls = [each for each in openings if each.control]
         if not controls:
             continue
-        own_share, (share, error) = _cached_share(controls)[0], _unrouted_share(openings)
+        own_share, _ = _cached_share(controls)
+        share, error = _unrouted_share(openings)
         if share <= own_share:
             continue
         turned_warm = (share - own_share) / (1 - own_share)  # of the uncached tokens
@@ -81,10 +81,11 @@ def warm_controls(observations: Sequence[Observation], pricing: Pricing) -> Warm
 
 
 def _unrouted_share(openings: Sequence[_Opening]) -> tuple[float, float]:
-    """The best of three lower bounds, with its standard error.
+    """The cached share of first calls if all sent the full list, with its standard error.
 
-    One shared full list is at least as warm as the routed arm's many menus. And wherever it would
-    have followed another session, it does as well as a prefix that did, whether long or short.
+    Three figures are at most that share, and we take the highest. One is the routed arm's, whose
+    traffic is spread over many menus. The other two are of sessions, pruned or not, that came just
+    after another with the same tools, times how often a session comes just after any other.
     """
     bounds = [_cached_share([each for each in openings if not each.control])]
     kept_warm = sum(each.followed_any for each in openings) / len(openings)
