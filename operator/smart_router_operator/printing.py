@@ -117,13 +117,13 @@ def print_wrapped(text: str, lead: str = "", *, style: str | None = None) -> Non
     out.print("\n".join(lines), style=style)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """The first column is a label; the others are figures."""
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> None:
+    """The first columns are labels; the others are figures."""
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False)
     for position, title in enumerate(header):
-        table.add_column(title, justify="right" if position else "left", overflow="fold")
+        table.add_column(title, justify="left" if position < labels else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
     console().print(table, soft_wrap=False)

@@ -195,6 +195,9 @@ class Turn(Wire):
     carried: list[str] = Field(default_factory=list)
     uncounted: Count = 0  # model calls that reported no tokens
     steps: list[Step] = Field(default_factory=list)  # empty where a log does not show them
+    # Merging sets these two, since the session that it makes has only one of each.
+    failed: bool = False  # or was cancelled
+    reason: str | None = None  # set if the session's reason changed in this turn
 
 
 class Need(StrEnum):

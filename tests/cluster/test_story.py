@@ -135,6 +135,14 @@ def test_push_and_pull_need_only_the_kubeconfig(shop, tmp_path):
     assert "get_order" in explained
 
 
+def test_the_report_and_the_sessions_need_only_the_kubeconfig(shop, tmp_path):
+    report = shop.cli("report", "--out", tmp_path / "report.html", "--json")
+    assert (report["router"], len(report["tools"])) == ("recorded", 101)
+    assert report["missedSessions"] > 0  # those that made the watchdog withdraw
+    where = "--app", "support", "--namespace", shop.namespace.name
+    assert "Step 1" in run(COMMAND, "sessions", report["worstSessions"][0]["id"], *where)
+
+
 def test_a_restore_without_status_revives_nothing(shop):
     cluster, phases = shop.namespace, shop.namespace.phases("support")
     backup = json.loads(cluster.kubectl("get", "rg,ho", "--output=json"))["items"]

@@ -12,8 +12,12 @@ from tests.support.installs import build_wheel, install
 
 
 @pytest.fixture(scope="module")
-def story(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("story")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("story")
+
+
+@pytest.fixture(scope="module")
+def story(folder):
     scripts = install(f"{build_wheel(folder)}[all]", folder / "venv")
     # The user's own settings, which the demo must ignore. The address is a closed loopback port.
     own = {
@@ -22,7 +26,9 @@ def story(tmp_path_factory):
         "SMART_ROUTER_MODE": "off",
     }
     with demo_process(
-        [scripts / "smart-router", "demo", "--json"], folder / "empty", **own
+        [scripts / "smart-router", "demo", "--json", "--out", folder / "out"],
+        folder / "empty",
+        **own,
     ) as process:
         out, err = process.communicate()
     assert (process.returncode, err) == (0, "")
@@ -99,3 +105,10 @@ def test_people_see_both_arms_side_by_side(story, capsys):
     assert re.search(
         r"is Live.*was handed.*later needed.*is withdrawn.*is Live.*cut the simulated bill", out
     )
+
+
+def test_it_ends_with_a_report_that_agrees_with_the_watchdog(story, folder):
+    report = json.loads((folder / "out/report.json").read_text())
+
+    assert report["watchdog"]["costChange"] == story["shift"]["watchdog"]["costChange"]
+    assert "a script stands in for the model" in (folder / "out/report.html").read_text()

@@ -157,7 +157,7 @@ def test_what_any_part_says_of_top_up_and_cancelling_is_kept():
     later = part(1, top_up="lean", cancelled=True, overhead=[USAGE])
     [session] = merge_parts([part(0, overhead=[USAGE]), later.model_copy(update={"turns": [turn]})])
     assert (session.top_up, session.cancelled, session.overhead) == ("lean", True, [USAGE] * 2)
-    assert session.turns[1] == turn
+    assert session.turns[1] == turn.model_copy(update={"failed": True})
 
 
 def test_owners_and_births_keep_sessions_of_one_id_apart():

@@ -2,10 +2,13 @@ import signal
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from smart_router_operator.cli.options import AsJson
-from smart_router_operator.printing import console, print_json, print_table
+from smart_router_operator.printing import console, print_json, print_table, print_text
 
 if TYPE_CHECKING:
     from smart_router_operator.demo.chapters import Chapter, ChapterFigures
@@ -15,6 +18,8 @@ _SIMULATED = (
     "and the customers' messages are model-written. The script uses call_tool well, and a real "
     "model may not. The ADK agent, the plugin, the sidecar, the trainer and the watchdog are real."
 )
+_NOTICE = "In this demo a script stands in for the model, so even the measured bill is simulated."
+_REPORTED = "shift"  # the last chapter in which the first router is at work
 _OPENING = "A support agent with 101 tools goes through Smart Router's whole loop."
 _TITLES = {
     "shadow": "Shadow: record the agent's traffic and change nothing",
@@ -39,7 +44,12 @@ _INDENT = "   "
 _WIDTH = 96
 
 
-def command(as_json: AsJson = False) -> None:
+def command(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for the report and its history.")
+    ] = Path("smart-router-demo"),
+    as_json: AsJson = False,
+) -> None:
     """Run the whole loop on this machine, with a simulated model.
 
     The demo records a support agent with 101 tools, trains a router and routes its traffic. Then
@@ -52,23 +62,34 @@ def command(as_json: AsJson = False) -> None:
     """
     from smart_router_operator.demo.stage import staged
     from smart_router_operator.demo.story import Story
+    from smart_router_operator.report.folder import write_report
+    from smart_router_operator.store.transfer import check_replaceable, pull
 
+    check_replaceable(out)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that it cleans up
     if not as_json:
         _say(f"{_OPENING} {_SIMULATED}", indent="")
     spinner = console(stderr=True).status("", refresh_per_second=5)  # on a terminal only
     with staged() as stage:
-        story = Story(stage, spinner.update).chapters()
+        story = Story(stage, spinner.update)
+        told = story.chapters()
 
         def next_chapter() -> "Chapter | None":
             with spinner:
-                return next(story, None)
+                chapter = next(told, None)
+                if chapter and chapter.step == _REPORTED:
+                    pull(story.rollout, stage.store, out, days=1)
+                return chapter
 
         chapters = iter(next_chapter, None)
         if as_json:
             print_json({"simulated": _SIMULATED, "chapters": list(chapters)})
         else:
             narrate(chapters)
+    write_report(out, notice=_NOTICE)
+    if not as_json:
+        print_text(f"\nThe report, as it stood before the model was swapped: {out}/report.html")
+        print_text("Next, your own agent: smart-router try openai -- python agent.py")
 
 
 def narrate(chapters: Iterator["Chapter"]) -> None:
@@ -89,7 +110,6 @@ def narrate(chapters: Iterator["Chapter"]) -> None:
         "with no manual step.",
         indent="",
     )
-    print("\nNext, your own agent: smart-router qualify --app my_agent.agent:root_agent")
 
 
 def _print_chapter(chapter: "Chapter") -> None:

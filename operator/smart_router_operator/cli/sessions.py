@@ -90,13 +90,12 @@ def _print_list(summaries: Sequence["Summary"]) -> None:
 
     rows = [
         (
-            *(each.id, _when(each), each.arm, each.turns, each.calls),
+            *(each.id, _when(each), each.arm, shorten(each.trouble, 60), each.turns, each.calls),
             usd(each.tokens.usd) if each.tokens else "",
-            shorten(each.trouble, 60),
         )
         for each in summaries
     ]
-    print_table(("session", "began (UTC)", "arm", "turns", "calls", "cost", "trouble"), rows)
+    print_table(("session", "began (UTC)", "arm", "trouble", "turns", "calls", "cost"), rows, 4)
 
 
 def _when(summary: "Summary") -> str:
@@ -118,10 +117,8 @@ def _told(story: "Story") -> Iterator[tuple[str, str]]:
                 yield f"  Step {place}", step.told(agent.untouched)
                 if step.tokens:
                     yield "", str(step.tokens)
-            if not turn.steps:
-                yield "", "No reply was recorded."
             if turn.tokens and not any(step.tokens for step in turn.steps):
                 yield "  In all", str(turn.tokens)
-            if turn.uncounted:
-                yield "", f"Model calls that reported no tokens: {turn.uncounted}."
+            if turn.notes:
+                yield "", turn.notes
     yield "Total", str(story.tokens or "No token counts were recorded.")

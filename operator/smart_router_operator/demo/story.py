@@ -34,7 +34,7 @@ class Story:
     def __init__(self, stage: Stage, doing: Callable[[str], object]) -> None:
         self._stage = stage
         self._doing = doing
-        self._rollout = stage.blank_rollout()
+        self.rollout = stage.blank_rollout()
         self._generations = 0
         self._results: list[Result] = []  # of the chapter in progress
 
@@ -69,7 +69,7 @@ class Story:
     def _watch_until(self, mix: str, enough: Callable[[WatchdogResult], bool]) -> WatchdogResult:
         for _ in range(_MOST_ROUNDS):
             self._serve(mix, _ROUND)
-            order = WatchdogOrder(rollout=self._rollout, history=_RECORDED, settle_seconds=0)
+            order = WatchdogOrder(rollout=self.rollout, history=_RECORDED, settle_seconds=0)
             result = watchdog.run(order, self._stage.store, datetime.now(UTC))
             if enough(result):
                 return result
@@ -84,7 +84,7 @@ class Story:
             name, result = self._train()
             attempts[name] = result
             if result.outcome == "passed":
-                self._promote(name, result, self._rollout.split)
+                self._promote(name, result, self.rollout.split)
                 return self._chapter(step, attempts=attempts)
             self._serve(mix, 2 * _ROUND)
         raise SmartRouterError(f"the demo could not train a router: {result.message}")
@@ -92,7 +92,7 @@ class Story:
     def _train(self) -> tuple[str, TrainResult]:
         self._generations += 1
         name = successor_name(KEYS.app, self._generations) if self._generations > 1 else KEYS.app
-        order = TrainOrder(rollout=self._rollout, history=_RECORDED, generation=name)
+        order = TrainOrder(rollout=self.rollout, history=_RECORDED, generation=name)
         return name, train.run(order, self._stage.store, datetime.now(UTC))
 
     def _promote(self, name: str, result: TrainResult, split: Split) -> None:
@@ -106,8 +106,8 @@ class Story:
         self._roll_out(generation=generation, split=split)
 
     def _roll_out(self, **changes: object) -> None:
-        self._rollout = self._rollout.model_copy(update=changes)
-        self._stage.roll_out(self._rollout)
+        self.rollout = self.rollout.model_copy(update=changes)
+        self._stage.roll_out(self.rollout)
 
     def _verdict(
         self, step: str, verdict: WatchdogResult, shown: Callable[[Result], bool]
@@ -116,7 +116,7 @@ class Story:
 
     def _chapter(self, step: str, **more: Any) -> Chapter:
         results, self._results = self._results, []
-        arm_of, live = self._stage.arms, self._rollout.generation
+        arm_of, live = self._stage.arms, self.rollout.generation
         by_arm = {arm: [one for one in results if arm_of.get(one.session) is arm] for arm in Arm}
         arms = {arm.value: figures(own) for arm, own in by_arm.items() if own}
         return Chapter(step=step, live=live.name if live else None, arms=arms, **more)

@@ -101,7 +101,7 @@ def _nothing_to_save(figures: Figures, found: Estimate) -> Decision | None:
         why = f"Tool declarations are only {share:.1%} of its bill."
     else:
         return None
-    return _against("Do not use Smart Router for this agent", why, found)
+    return _against("Do not use Smart Router for this agent", why)
 
 
 def _first_answer(figures: Figures, found: Estimate) -> Decision:
@@ -113,13 +113,15 @@ def _first_answer(figures: Figures, found: Estimate) -> Decision:
     else:
         headline = "So far, Smart Router would save little"
     untrained = ", and on a router that has not been trained" * (figures.router == "untrained")
-    training = " The report will then train a router on them." * (figures.router != "recorded")
+    step = f"Record about {_ENOUGH} varied sessions"
+    if figures.router != "recorded":
+        step += " in shadow, with their messages. The report will then train a router on them"
     return Decision(
         advice="wait",
         headline=headline,
         why=f"This first answer rests on {counted(found.sessions, 'session')}{untrained}. "
         f"Tool declarations are {declared_share(found):.0%} of the bill.",
-        next_step=f"Record about {_ENOUGH} varied sessions, with their messages.{training}",
+        next_step=f"{step}.",
     )
 
 
@@ -135,14 +137,14 @@ def _does_not_pay(figures: Figures, found: Estimate) -> Decision | None:
         )
     if ours.saving < WORTHWHILE:
         why = f"It would {'add' if ours.saving < 0 else 'save only'} {abs(ours.saving):.1%}."
-        return _against("Do not use Smart Router for this agent", why, found)
+        return _against("Do not use Smart Router for this agent", why)
     monthly = ours.saved_usd_per_month or 0
     if figures.traffic.basis != "assumed" and monthly <= SIDECAR_USD_PER_MONTH:
         why = (
             f"It would save {usd(monthly)} a month, and one sidecar costs about "
             f"{usd(SIDECAR_USD_PER_MONTH)}."
         )
-        return _against("Do not use Smart Router at this traffic", why, found)
+        return _against("Do not use Smart Router at this traffic", why)
     return None
 
 
@@ -173,18 +175,23 @@ def _pays(figures: Figures, found: Estimate, source: Source) -> Decision:
             why="Shadow shows that the menus are within the limit on misses.",
             next_step=f"{rehearse or 'Set'} mode: active for a tenth of the traffic.",
         )
+    needed = watchdog and watchdog.sessions_needed
+    waiting = f"needs about {needed:,} more to judge it" if needed else "has no verdict yet"
+    step = "Record more sessions under the same settings, until the watchdog has a verdict."
+    if watchdog and not watchdog.shadow and not watchdog.control_sessions:
+        step = "Keep some sessions as a control, with holdoutFraction, so that it can be measured."
     return Decision(
         advice="wait",
         headline=f"Keep collecting evidence: {saving}",
-        why=watchdog.message if watchdog else "The watchdog has not judged these settings yet.",
-        next_step="Record more sessions under the same settings, until the watchdog has a verdict.",
+        why=f"That is simulated from {found.sessions:,} sessions. The watchdog {waiting}.",
+        next_step=step,
     )
 
 
-def _against(headline: str, why: str, found: Estimate) -> Decision:
-    costly = (each for each in found.lost_cache if (each.share_of_bill or 0) >= WORTHWHILE)
-    step = next((f"Mend the cache instead. {each}" for each in costly), "Keep the full list.")
-    return Decision(advice="do-not-use", headline=headline, why=why, next_step=step)
+def _against(headline: str, why: str) -> Decision:
+    return Decision(
+        advice="do-not-use", headline=headline, why=why, next_step="Keep the full list."
+    )
 
 
 def declared_share(found: Estimate) -> float:

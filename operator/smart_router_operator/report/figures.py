@@ -19,7 +19,7 @@ from smart_router_operator.api.specs import Limits
 from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.evaluation import trials
 from smart_router_operator.history.sources import union
-from smart_router_operator.printing import describe_agents
+from smart_router_operator.printing import describe_agents, progress
 from smart_router_operator.rehearsal.summary import asking_rate, summarise
 from smart_router_operator.replay.estimate import Estimate, estimate, score_recorded
 from smart_router_operator.replay.meter import Meter
@@ -184,7 +184,8 @@ def _with_a_new_router(
         raise InputError("the history does not hold the tools' declarations")
     price = profile_for(usual_model(sessions), rollout.pricing).price
     latest = sessions[-_MOST_TRAINED_ON:]
-    trial = trials.of_history(tools, latest, ModelSettings(), price, 0, 0, lambda *_: None)
+    with progress() as shown:
+        trial = trials.of_history(tools, latest, ModelSettings(), price, 0, 0, shown)
     active = rollout.model_copy(update={"split": trial_rollout().split})
     played = trials.try_router(trial.engine, tools, trial.sessions[-_MOST_TRIED:], active, catalogs)
     if trial.past is latest:

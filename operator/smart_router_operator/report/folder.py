@@ -16,10 +16,10 @@ class Report(Figures):
     decision: Decision
 
 
-def write_report(folder: Path, *, pricing: Pricing | None = None) -> list[str]:
-    """For the folder that `try` keeps. Returns the lines to print."""
+def write_report(folder: Path, *, pricing: Pricing | None = None, notice: str = "") -> list[str]:
+    """For a folder that `try` or `pull` wrote. Returns the lines to print."""
     page = folder / "report.html"
-    report = write_page(from_files([str(folder)]), page, pricing or {})
+    report = write_page(from_files([str(folder)]), page, pricing or {}, notice=notice)
     page.with_suffix(".json").write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return list(summary(report, page))
 
@@ -51,6 +51,6 @@ def summary(report: Report, page: Path) -> Iterator[str]:
                 low, high = way.saving_interval
                 share = f"{way.saving:z.0%}, likely {low:z.0%} to {high:z.0%}"
                 yield f"{name} would save {usd(way.saved_usd_per_month or 0)} of that ({share})."
-        yield from map(str, found.lost_cache[:1])
+        yield from (str(each) for each in found.lost_cache[:1] if each.share_of_bill)
     yield f"Next: {decision.next_step} {decision.command or ''}".rstrip()
     yield f"Report: {page}"

@@ -17,7 +17,7 @@ from smart_router_operator.evaluation import findings
 from smart_router_operator.evaluation.evaluate import Evaluation
 from smart_router_operator.printing import printable
 from smart_router_operator.rehearsal.lines import rehearsal_lines
-from smart_router_operator.report.decision import Decision
+from smart_router_operator.report.decision import WORTHWHILE, Decision
 from smart_router_operator.report.figures import Figures, Traffic
 from smart_router_operator.report.stories import counted
 from smart_router_operator.status.lines import verdict_lines
@@ -27,6 +27,18 @@ _TRAFFIC = {
     "history": "this history's {} a day",
     "assumed": "an assumed {} a day",
 }
+_BAR = pygal.Config(
+    width=600,
+    height=30,
+    margin=0,
+    spacing=0,
+    y_labels=[0],  # for a line at zero
+    style=pygal.style.Style(label_font_size=0, major_label_font_size=0),
+    show_legend=False,
+    css=(),
+    js=(),
+    disable_xml_declaration=True,
+)
 
 
 def render(figures: Figures, decision: Decision, flags: str, notice: str) -> str:
@@ -43,6 +55,7 @@ def render(figures: Figures, decision: Decision, flags: str, notice: str) -> str
         measured_monthly=figures.measured_monthly,
         at_traffic=traffic_in_words(figures.traffic),
         symptoms=SYMPTOMS,
+        worthwhile=WORTHWHILE,
         watchdog_lines=verdict_lines(watchdog),
         rehearsal_lines=rehearsal_lines(figures.rehearsal),
     )
@@ -68,6 +81,7 @@ def _render(template: str, **values: object) -> str:
     )
     templates.filters |= {
         "usd": usd,
+        "rounded": _whole_dollars,
         "counted": counted,
         "quoted": shlex.quote,
         "number": "{:,.0f}".format,
@@ -80,6 +94,10 @@ def traffic_in_words(traffic: Traffic) -> str:
     return _TRAFFIC[traffic.basis].format(counted(traffic.sessions_per_day, "session"))
 
 
+def _whole_dollars(amount: float) -> str:
+    return usd(amount if abs(amount) < 10 else round(amount)).removesuffix(".00")
+
+
 def bar(
     parts: Mapping[str, float],
     most: float,
@@ -87,15 +105,12 @@ def bar(
     interval: tuple[float, float] | None = None,
 ) -> Markup:
     """A stacked bar on a scale from `least` to `most`. A part's key is a colour in page.css."""
-    chart = pygal.HorizontalStackedBar(range=(least, most or 1), css=(), no_prefix=True)
+    chart = pygal.HorizontalStackedBar(_BAR, range=(least, most or 1))
     ends = interval and {"ci": {"low": max(interval[0], least), "high": min(interval[1], most)}}
     for colour, value in parts.items():
         chart.add("", [{"value": value, "style": f"fill: var(--{colour})", **(ends or {})}])
     chart.add_xml_filter(_stretchable)
-    svg = chart.render_sparkline(
-        width=600, height=30, margin=0, explicit_size=False, disable_xml_declaration=True
-    )
-    return Markup(svg)
+    return Markup(chart.render())
 
 
 def _stretchable(svg: Element) -> Element:

@@ -93,6 +93,18 @@ class TurnStory(Wire):
     steps: list[StepStory]
     tokens: Tokens | None
     uncounted: int  # model calls that reported no tokens
+    failed: bool
+    reason: str | None  # set if the session's reason changed in this turn
+
+    @property
+    def notes(self) -> str:
+        sentences = {
+            _REASONS.get(self.reason, f"{self.reason}."): self.reason,
+            "The turn failed, or was cut off.": self.failed,
+            "No reply was recorded.": not self.steps,
+            f"{counted(self.uncounted, 'model call')} reported no tokens.": self.uncounted,
+        }
+        return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 class AgentStory(Wire):
@@ -207,8 +219,8 @@ def _turns(session: Session, pricing: Pricing, day: date | None) -> Iterator[Tur
         names, usage = (call.name for call in turn.calls), iter(turn.usage)
         # With a count missing or to spare, there is no telling which belongs to which step.
         is_aligned = len(turn.usage) == sum(1 + step.hidden for step in turn.steps)
-        for step in recorded:
-            calls = list(islice(names, None if step is recorded[-1] else step.calls))
+        for place, step in enumerate(recorded, start=1):
+            calls = list(islice(names, None if place == len(recorded) else step.calls))
             own = list(islice(usage, (1 + step.hidden) * is_aligned))
             steps.append(
                 StepStory(
@@ -219,8 +231,11 @@ def _turns(session: Session, pricing: Pricing, day: date | None) -> Iterator[Tur
                 )
             )
             missed.difference_update(calls)
-        tokens = Tokens.of(turn.usage, pricing, day)
-        yield TurnStory(user=turn.user, steps=steps, tokens=tokens, uncounted=turn.uncounted)
+        yield TurnStory(
+            **turn.model_dump(by_alias=False, include={"user", "uncounted", "failed", "reason"}),
+            steps=steps,
+            tokens=Tokens.of(turn.usage, pricing, day),
+        )
 
 
 def _as_one_step(turn: Turn) -> list[Step]:

@@ -97,7 +97,7 @@ def _as_recorded(session: Session, called: set[str]) -> Session:
 
 def pull(rollout: Rollout, store: Store, out: Path, days: int) -> Pulled:
     """Fetches everything before it writes anything."""
-    _check_replaceable(out)
+    check_replaceable(out)
     keys, files, tools = Keys(rollout.namespace, rollout.app), {}, list[Tool]()
     if rollout.generation:
         files[artifact.ARTIFACT_FILE] = _verified(rollout.generation, store)
@@ -132,7 +132,7 @@ def _single_files(out: Path) -> list[Path]:
     return [out / name for name in (artifact.ARTIFACT_FILE, CATALOG_FILE, HISTORY_FILE)]
 
 
-def _check_replaceable(out: Path) -> None:
+def check_replaceable(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; --out takes a folder")
     in_the_way = [path for path in _single_files(out) if path.exists()]

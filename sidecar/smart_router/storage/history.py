@@ -15,7 +15,7 @@ from functools import lru_cache
 from pydantic import ValidationError
 
 from smart_router.errors import InputError, first_problem
-from smart_router.protocol import Arm, Call, Reason, Session, TopUp
+from smart_router.protocol import Arm, Call, Reason, Session, TopUp, Turn
 from smart_router.session.key import SessionKey
 from smart_router.storage.outcomes import attach_outcomes, is_late_outcome, latest_outcome
 from smart_router.storage.store import Keys
@@ -203,7 +203,7 @@ def _join(parts: list[Session]) -> Session:
     offered = (name for part in parts for name in part.menu or ())
     return first.model_copy(
         update={
-            "turns": [turn for part in parts for turn in part.turns],
+            "turns": list(_marked_turns(parts)),
             "ended": ended,
             "arm": next((part.arm for part in parts if part.arm), None),
             "menu": None if first.menu is None else list(dict.fromkeys(offered)),
@@ -216,3 +216,15 @@ def _join(parts: list[Session]) -> Session:
             "optimized_tokens": sum(part.optimized_tokens for part in parts),
         }
     )
+
+
+def _marked_turns(parts: list[Session]) -> Iterator[Turn]:
+    """Keeps which turn failed, and in which the session lost its menu."""
+    reasons = {None, Reason.REUSED, parts[0].reason}
+    for part in parts:
+        marks: dict[str, object] = {} if part.reason in reasons else {"reason": part.reason}
+        if part.failed or part.cancelled:
+            marks["failed"] = True
+        reasons.add(part.reason)
+        marked = marks and len(part.turns) == 1
+        yield from [part.turns[0].model_copy(update=marks)] if marked else part.turns

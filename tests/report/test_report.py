@@ -1,0 +1,163 @@
+"""`smart-router report`: its sources, its figures and its decision."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from smart_router.protocol import Arm, CacheLoss
+from smart_router.storage import history
+from smart_router.storage.directory import DirectoryStore
+from smart_router.storage.store import Keys
+from smart_router_operator.report.folder import write_report
+from tests.rehearsal.habits import Habits, rehearsed
+from tests.report.recording import record, report, session, tried
+from tests.status.test_status import ACTIVE, apply, generation, holdout, served, verdict
+from tests.support import cli, shop
+from tests.watchdog import simulation
+
+__all__ = ["served"]
+
+
+def many(count=120, **fields):
+    return [session(number, **fields) for number in range(count)]
+
+
+def test_one_session_gives_a_first_answer_with_a_wide_range(tmp_path):
+    lines = write_report(tried(tmp_path, [session(generation="day-zero")]))
+    found = json.loads((tmp_path / "report.json").read_text())
+
+    low, high = found["estimate"]["ours"]["savingInterval"]
+    assert high - low > 0.5
+    assert found["decision"]["advice"] == "wait"
+    assert "rests on 1 session, and on a router that has not been trained" in lines[0]
+    assert "Simulated at an assumed 10,000 sessions a day" in lines[1]
+    assert lines[-1] == f"Report: {tmp_path / 'report.html'}"
+    # Its own report is no part of the history that the next run reads.
+    assert write_report(tmp_path) == lines
+
+
+def _with_harm():
+    harmed = rehearsed(Habits(reads_text=0.2), 400, seed=0)
+    return [session(number, rehearsals=each.rehearsals) for number, each in enumerate(harmed)]
+
+
+def _lacking_a_tool():
+    return [session(n, "find_order" if n % 4 else "find_coupon") for n in range(120)]
+
+
+@pytest.mark.parametrize(
+    ("sessions", "flags", "advice", "words"),
+    [
+        (many, (), "use", "Turn routing on"),
+        (lambda: many(40), (), "wait", "Keep collecting evidence"),
+        (lambda: many(1, result=900_000), (), "do-not-use", "declarations are only"),
+        (lambda: many(menu=None), (), "do-not-use", "would save only 0.0%"),
+        (lambda: many(menu=None, model="gpt-5.4"), (), "do-not-use", "tool search instead"),
+        (many, ("--sessions-per-day", 5), "do-not-use", "one sidecar costs"),
+        (_lacking_a_tool, (), "do-not-use", "miss rate is over the limit"),
+        (_with_harm, (), "do-not-use", "this model does worse"),
+        (lambda: many(3, failed=True), (), "wait", "No session ran to its end"),
+    ],
+)
+def test_the_decision(tmp_path, sessions, flags, advice, words):
+    decision = report(tried(tmp_path, sessions()), *flags)["decision"]
+    assert decision["advice"] == advice
+    assert words in f"{decision['headline']} {decision['why']}"
+
+
+def test_too_few_tools_settle_it_at_once(tmp_path):
+    found = report(tried(tmp_path, [session(menu=None)], shop.tools(["order"])))
+    assert found["decision"]["why"] == "The agent has 6 tools, which is too few to prune."
+
+
+@pytest.mark.parametrize(("cost", "advice"), [(0.5, "use"), (1.6, "do-not-use")])
+def test_a_measured_verdict_decides_even_without_the_tools(tmp_path, cost, advice):
+    sessions = simulation.history(1500, cost=cost)
+    (tmp_path / "history.jsonl.gz").write_bytes(history.encode(sessions))
+    found = report(tmp_path)
+    watchdog = cli.run("watchdog", "--history", tmp_path / "history.jsonl.gz", "--json").json
+
+    assert found["decision"]["advice"] == advice
+    assert found["watchdog"]["costChange"] == watchdog["costChange"]
+    assert "Smart Router saves" in (tmp_path / "page.html").read_text()
+
+
+def test_the_figures_add_up_and_match_the_watchdogs(tmp_path):
+    found = report(tried(tmp_path, many(lost=[CacheLoss.INSTRUCTION_CHANGED])))
+    estimate = found["estimate"]
+    parts = sum(part["cachedUsd"] + part["uncachedUsd"] for part in estimate["bill"].values())
+    thousands_a_month = 10 * 30
+
+    assert parts == pytest.approx(estimate["usdPerThousandSessions"], rel=0.01)
+    assert estimate["ours"]["savedUsdPerMonth"] == pytest.approx(
+        estimate["ours"]["saving"] * parts * thousands_a_month, rel=0.01
+    )
+    assert estimate["ours"]["saving"] == round(found["watchdog"]["estimatedSaving"], 4)
+    assert found["measured"]["prompt"] == 120 * 30_220
+    assert sum(tool["share"] for tool in found["tools"]) == pytest.approx(1, abs=0.001)
+    assert {t["name"]: t["sessions"] for t in found["tools"] if t["sessions"]} == {
+        "find_order": 120
+    }
+    assert "Move what varies, such as a clock" in (tmp_path / "page.html").read_text()
+
+
+def test_a_test_runs_pace_is_not_taken_for_the_traffic(tmp_path):
+    hourly = [session(n, time=simulation.START + timedelta(hours=n * 1.05)) for n in range(21)]
+    record(DirectoryStore(tmp_path / "store"), Keys("team", "shop"), hourly)
+
+    assert report(tmp_path / "store")["traffic"] == {"sessionsPerDay": 24, "basis": "history"}
+    assert report(tried(tmp_path / "try", hourly))["traffic"]["basis"] == "assumed"
+
+
+def test_only_the_latest_settings_are_judged_and_the_worst_come_first(tmp_path):
+    earlier = [session(0, "find_coupon"), session(1, failed=True), session(2, outcome=0.5)]
+    later = [session(3, epoch="second"), session(4, epoch="second", result=5000)]
+    found = report(tried(tmp_path, earlier + later))
+
+    assert (found["sessions"], found["judgedSessions"], found["estimate"]["sessions"]) == (5, 2, 2)
+    assert [each["id"][-1] for each in found["worstSessions"]] == list("10243")
+
+
+def test_a_log_gets_a_router_that_is_tried_on_other_sessions(tmp_path):
+    catalog, log = shop.write(tmp_path, count=200)
+    flags = "--history", log, "--out", tmp_path / "page.html", "--json"
+    blind, found = (cli.run("report", *flags, *more).json for more in ([], ["--catalog", catalog]))
+
+    assert (blind["router"], blind["decision"]["advice"]) == ("none", "wait")
+    assert (found["router"], found["watchdog"]) == ("new", None)
+    assert 0 < found["estimate"]["sessions"] < 70
+    assert found["estimate"]["ours"]["toolsSent"] < len(shop.tools())
+
+
+def test_an_app_is_read_from_its_store_with_its_own_watchdogs_verdict(served, tmp_path):
+    result = verdict(simulation.history(1500, cost=0.5))
+    apply(served, generation(), holdout(ACTIVE, result))
+    routed = many(3, reason="routed", pruned=True, arm=Arm.ROUTED)
+    record(DirectoryStore(served.root), Keys("team", "shop"), routed, now=datetime.now(UTC))
+    found = cli.run("report", "shop", "--out", tmp_path / "page.html", "--json").json
+
+    assert (found["name"], found["sessions"], len(found["tools"])) == ("team/shop", 3, 48)
+    assert found["watchdog"]["costChange"] == result.cost_change
+    assert found["decision"]["command"] == "smart-router status shop -n team"
+    (story,) = cli.run("sessions", "session-2", "--app", "shop", "--json").json
+    assert story["arm"] == "routed"
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("", "name an app or give --history"),
+        ("shop --history empty.jsonl", "not both"),
+        ("--history empty.jsonl", "has no sessions"),
+        ("--history empty.jsonl --out empty.jsonl", "must name a .html file"),
+        ("--history empty.jsonl --out none/page.html", "in a folder that exists"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(tmp_path, monkeypatch, words, said):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.jsonl").touch()
+    ran = cli.run("report", *words.split())
+
+    assert (ran.code, said in ran.err) == (2, True), ran.err
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("empty.jsonl", "")]
