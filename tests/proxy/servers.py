@@ -123,6 +123,7 @@ class Provider:
         self.refusals = []
         self.refuses = lambda body: None  # a further complaint or `Fails`, for a server with habits
         self.restream = lambda events: events  # for a server that streams in its own way
+        self.stream_type = "text/event-stream"
         self.pause = 0  # between the events of a stream
         self.asker = None  # noted beside each request
         self._apis = {
@@ -176,7 +177,7 @@ class Provider:
         if not streams:
             heard.sent = json.dumps(whole, indent=1).encode()
             return web.Response(body=heard.sent, content_type="application/json")
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        response = web.StreamResponse(headers={"Content-Type": self.stream_type})
         await response.prepare(request)
         for event in self.restream(api.events(whole, body)):
             heard.sent += wire.sse(event)

@@ -213,6 +213,7 @@ class Responses:
             **{"id": name, "object": "response", "created_at": 1, "model": body["model"]},
             **{"status": "completed", "output": output, "usage": usage},
             **{"parallel_tool_calls": True, "tool_choice": "auto", "tools": body.get("tools", [])},
+            "store": body.get("store", True),
         }
         if reply.cut_off:
             whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
@@ -403,5 +404,7 @@ class Gemini:
 
 
 def sse(event):
+    if isinstance(event, bytes):
+        return event
     name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
     return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()

@@ -1,5 +1,6 @@
 """`find_tools` and `call_tool`: the calls that we answer, and that the agent never sees."""
 
+import re
 from contextlib import suppress
 
 import pytest
@@ -76,6 +77,24 @@ def test_a_search_for_a_declared_tool_is_told_of_that_tool(world, model, router)
 
     assert "cancel_order" in str(world.prompts[1].pieces[-1])
     assert world.turns()[0].found == []
+
+
+@on(stream=False, variants=True)
+def test_a_search_for_a_declared_tool_and_another_is_told_of_both(world, model):
+    model.will(searches("cancel_order, track_parcel"))
+    world.agent().say("where is my order")
+
+    assert re.search(r"already_declared\W+cancel_order", world.prompts[1].text)
+    assert "track_parcel" in world.prompts[1].offered
+
+
+@on(stream=False, api="responses")
+def test_a_search_for_a_free_form_tool_is_told_of_that_tool(world, model, router):
+    router.found = ["reset_password"]
+    model.will(searches("run_script"))
+    world.agent(other_tools=[{"type": "custom", "name": "run_script"}]).say("where is my order")
+
+    assert "run_script" in str(world.prompts[1].pieces[-1])
 
 
 @by_text
@@ -252,6 +271,21 @@ def test_a_reply_that_was_cut_off_is_not_tried_again_and_shows_no_call_of_ours(w
 
     assert agent.say("when will it come") == "Let me"
     assert (agent.ending, agent.ran, len(world.prompts)) == ("length", [], 1)
+
+
+@on(api="chat")
+@pytest.mark.parametrize("finish", ["max_tokens", "model_length", "MAX_TOKENS"])
+def test_a_reply_that_was_cut_off_is_known_in_other_servers_words(world, model, finish):
+    world.waive(rules.every_reply_is_whole)
+
+    def edit(whole):
+        whole["choices"][0]["finish_reason"] = finish
+
+    model.will(calls("call_tool", cut_off=True, edit=edit))
+    agent = world.agent()
+    agent.say("when will it come")
+
+    assert (agent.ending, len(world.prompts)) == (finish, 1)
 
 
 @on(native=False)

@@ -12,7 +12,7 @@ from tests.proxy.agents import API_ERRORS, MENU, NAMES
 from tests.proxy.servers import wants
 from tests.scenarios import rules
 from tests.scenarios.rows import on
-from tests.scenarios.world import EVERY_TOOL, ORDER, declared, says
+from tests.scenarios.world import EVERY_TOOL, ORDER, calls, declared, says, searches
 
 stops = pytest.mark.parametrize("stop", [{"withdrawn": ["g1"]}, {"mode": "disabled"}], ids=str)
 
@@ -134,6 +134,31 @@ def test_a_stop_leaves_a_claude_conversation_whose_thinking_has_no_call(world):
     assert world.prompts[-1].offered >= EVERY_TOOL
 
 
+@on(stream=False, api="chat")
+@pytest.mark.usefixtures("quick_polls")
+@pytest.mark.parametrize("key", ["thinking_blocks", "reasoning_details"])
+@pytest.mark.parametrize("moves", [False, True], ids=["here", "on another replica"])
+def test_a_stop_leaves_claude_answering_through_a_gateway(world, model, router, key, moves):
+    def thinks(whole):
+        whole["choices"][0]["message"][key] = [{"type": "thinking", "signature": "c2ln"}]
+
+    def is_moved(body):
+        return key in str(body) and body["tools"] != model.heard[0].body["tools"]
+
+    router.state["keep_cache"] = False
+    model.refuses = lambda body: is_moved(body) and "thinking: prefix mismatch"
+    model.will(calls("find_order", edit=thinks))
+    agent = world.agent(model="anthropic/claude-opus-5-5")
+    agent.say("where is my order")
+    world.announce(mode="disabled")
+    if moves:
+        world.waive(rules.append_only, rules.no_refusal)
+        world.move(agent, world.replica())
+
+    assert agent.say("thanks") == "Done."
+    assert world.prompts[-1].offered >= EVERY_TOOL
+
+
 @on(stream=False, stored=False, variants=True)
 @pytest.mark.parametrize("session", [None, "s"], ids=["unnamed", "named"])
 def test_a_replica_that_has_never_met_the_session_repeats_its_edits(world, model, router, session):
@@ -227,6 +252,19 @@ def test_a_stored_conversation_survives_another_replica(world, model, script):
 
     assert agent.say("I am locked out") == "Done."
     assert agent.ran == [("reset_password", ORDER)]
+
+
+@on(stored=True, variants=True)
+def test_a_stored_conversations_model_may_search_again_on_another_replica(world, model):
+    world.waive(rules.append_only, rules.no_refusal)
+    model.will(wants("find_order", "track_parcel"), searches("track_parcel"), wants("track_parcel"))
+    agent = world.agent()
+    agent.add_user("where is my order")
+    agent.add_results(agent.ask()[1])
+    world.move(agent, world.replica())
+    agent.resume()
+
+    assert agent.ran == [("track_parcel", ORDER)]
 
 
 @on(stored=True, variants=True, stream=False)

@@ -2,13 +2,15 @@
 
 import json
 
+import httpx
 import pytest
 
+from tests.proxy.agents import NAMES
 from tests.proxy.servers import wants
 from tests.proxy.wire import Reply
 from tests.scenarios.rows import on
 from tests.scenarios.rules import nothing_of_ours_is_seen
-from tests.scenarios.world import ORDER, calls, searches
+from tests.scenarios.world import ORDER, calls, next_request, searches
 
 SCRIPT = {"name": "run_script", "input": "ls"}
 
@@ -162,3 +164,62 @@ def test_a_calls_id_stays_within_the_providers_limits(world, model, row, length)
     (shown,) = agent.call_ids
     assert len(shown) <= (40 if length <= 40 else 64)
     assert world.prompts[-1].text.count(f'"{issued}"') == 2
+
+
+def _calls_count_from_one(events):
+    for event in events:
+        for choice in event["choices"] if isinstance(event, dict) else []:
+            for call in choice["delta"].get("tool_calls", []):
+                call["index"] += 1
+        yield event
+
+
+@on(api="chat", stream=True)
+def test_calls_keep_apart_in_a_stream_that_counts_them_from_one(world, model):
+    model.restream = _calls_count_from_one
+    model.will(wants("find_order", "refund_order"))
+    agent = world.agent()
+    agent.add_user("a refund please")
+    body, headers = next_request(world, agent)
+    model.asker = None, NAMES
+    lines = httpx.post(f"{agent.url}/v1/chat/completions", json=body, headers=headers).iter_lines()
+
+    choices = [c for x in lines if x.startswith("data: {") for c in json.loads(x[5:])["choices"]]
+    pieces = [piece for choice in choices for piece in choice["delta"].get("tool_calls", [])]
+    names = {piece["index"]: piece["function"]["name"] for piece in pieces if "id" in piece}
+    assert names == {1: "find_order", 2: "refund_order"}
+
+
+@on(proxied=True, stream=True)
+def test_a_stream_is_read_whatever_its_content_type(world, model):
+    model.stream_type = "text/plain"
+    model.will(wants("track_parcel"), wants("track_parcel"))
+    agent = world.agent()
+    agent.say("when will it come")
+
+    assert agent.ran == [("track_parcel", ORDER)]
+
+
+@on(api="chat", stream=True)
+def test_thinking_that_is_streamed_in_pieces_is_whole_in_a_hidden_step(world, model):
+    def with_thinking(events):
+        first = next(events)
+        for piece in [{"thinking": "Let me "}, {"thinking": "see."}, {"signature": "c2ln"}]:
+            delta = {"role": "assistant", "thinking_blocks": [{"type": "thinking"} | piece]}
+            yield first | {"choices": [{"index": 0, "delta": delta}]}
+        model.restream = lambda events: events
+        yield from events
+
+    model.restream = with_thinking
+    model.will(searches("track_parcel"))
+    world.agent().say("when will it come")
+
+    whole = {"type": "thinking", "thinking": "Let me see.", "signature": "c2ln"}
+    assert model.heard[1].body["messages"][-2]["thinking_blocks"] == [whole]
+
+
+@on(api="messages")
+def test_an_empty_text_is_left_out_of_a_hidden_step(world, model, row):
+    model.refuses = lambda body: '"text": ""' in json.dumps(body) and "text must be non-empty"
+    model.will(searches("track_parcel", edit=added(row, [{"type": "text", "text": ""}])))
+    assert world.agent().say("when will it come") == "Done."

@@ -85,6 +85,35 @@ def test_a_hidden_step_is_repeated_only_beside_the_reply_that_it_led_to(world, m
     assert not leaked(world, second)
 
 
+def by_a_stored_prompt(agent, name):
+    agent.options["prompt"] = {"id": "pmpt_1", "variables": {"account": name}}
+
+
+def by_the_tools(agent, name):
+    agent.specs[0]["description"] += f" It is for account {name}."
+
+
+def by_the_messages_author(agent, name):
+    agent.add_user = lambda text: agent.history.append(
+        {"role": "user", "name": name, "content": text}
+    )
+
+
+@on(stream=False, api=("chat", "responses"))
+def test_a_hidden_step_is_repeated_only_after_all_that_the_model_had_read(world, model, row):
+    for tell in by_the_tools, by_the_messages_author if row.api == "chat" else by_a_stored_prompt:
+        first, second = (world.agent(session=tell.__name__) for _ in range(2))
+        tell(first, "one")
+        tell(second, "two")
+        model.will(says("Tomorrow."), PRIVATE, says("Tomorrow."))
+        second.say("when will it come")
+        first.say("when will it come")
+        for agent in first, second:  # as a client that keeps only the words
+            agent.history[1:] = [{"role": "assistant", "content": "Tomorrow."}]
+        second.say("thanks")
+        assert not leaked(world, second), tell.__name__
+
+
 @on(stream=False, proxied=True)
 def test_a_key_that_is_rotated_costs_no_answer(world, model):
     world.waive(rules.append_only, rules.no_refusal)
@@ -189,6 +218,17 @@ def test_the_opening_is_the_users_first_message_and_nothing_else(world, router, 
     agent = world.agent(session="s")
     agent.say("good day")
     then(world, agent)
+
+    assert {turn.user for turn in world.turns()} - {""} == {"good day"}
+
+
+@on(stream=False, proxied=True)
+def test_the_arguments_of_an_unnamed_sub_agent_are_no_opening(world, model, router):
+    router.state["history_text"] = "opening"
+    model.will(wants("find_order", arguments={"id": "Look up door code 4417x."}))
+    agent = world.agent(enders=["find_order"])
+    agent.say("good day")
+    world.agent(["find_order", "a"], instruction="You look up.").say("Look up door code 4417x.")
 
     assert {turn.user for turn in world.turns()} - {""} == {"good day"}
 

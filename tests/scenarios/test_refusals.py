@@ -1,8 +1,10 @@
 """What a provider refuses, and other errors."""
 
+import json
+
 import pytest
 
-from tests.proxy.agents import API_ERRORS, MENU
+from tests.proxy.agents import API_ERRORS, MENU, NAMES
 from tests.proxy.servers import Fails, wants
 from tests.proxy.wire import Reply
 from tests.scenarios import rules
@@ -29,8 +31,10 @@ def when_edited(refusal):
         (Fails(400, "Invalid schema."), False),
         (Fails(422, "Tool call validation failed: reset_password is not in the request."), True),
         (Fails(400, "Invalid schema for function 'find_tools'.", in_stream=True), False),
+        (Fails(404, "No endpoints found that take these tools."), False),
+        (Fails(400, f"1 validation error. The input was: {NAMES}"), False),
     ],
-    ids=["for no tool's sake", "for a pruned tool", "inside a stream"],
+    ids=["for no tool's sake", "for a pruned tool", "inside a stream", "as a 404", "quoting all"],
 )
 def test_a_refused_edit_is_taken_back_for_good(world, model, row, refusal, missed):
     model.refuses = when_edited(refusal)
@@ -44,6 +48,66 @@ def test_a_refused_edit_is_taken_back_for_good(world, model, row, refusal, misse
     first, second = world.history()
     assert (first.missed, first.failed, first.reason) == (missed, False, "refused")
     assert (second.missed, second.pruned) == (False, False)
+
+
+def first_stream_is(model, event):
+    streams = [[event]]
+    model.restream = lambda events: streams.pop() if streams else events
+
+
+@on(api="chat", stream=True)
+@pytest.mark.usefixtures("refusing")
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"error": "Cannot compile the tools' grammar."},
+        {"error": {"message": "Cannot compile the tools' grammar.", "code": None}},
+        {"object": "error", "type": "BadRequestError", "message": "Bad tools.", "code": 400},
+        {"choices": [{"delta": {}, "finish_reason": "error", "error": {"code": 400}}]},
+        b'{"error": {"code": 400, "status": "INVALID_ARGUMENT"}}\n',
+    ],
+    ids=["a string", "of no kind", "at the top", "in the choice", "not as an event"],
+)
+def test_a_refusal_inside_a_stream_is_known_in_any_form(world, model, event):
+    world.waive(rules.every_token_is_told)
+    first_stream_is(model, event)
+
+    assert world.agent().say("I am locked out") == "Done."
+    assert set(world.prompts[-1].declared) == EVERY_TOOL
+
+
+@on(api="chat", stream=True)
+@pytest.mark.parametrize(
+    "error",
+    ["Rate limit reached.", {"type": "overloaded_error"}, {"code": 502, "message": "Bad tools."}],
+    ids=str,
+)
+def test_another_error_inside_a_stream_is_no_refusal(world, model, error):
+    first_stream_is(model, {"error": error})
+    with pytest.raises(API_ERRORS):
+        world.agent().say("I am locked out")
+    assert len(model.heard) == 1
+
+
+@on(api="responses")
+def test_a_hidden_step_names_no_reasoning_that_the_provider_has_not_kept(world, model):
+    model.refuses = lambda body: '"rs_' in json.dumps(body) and Fails(404, "Item not found.")
+    model.will(searches("track_parcel"))
+
+    assert world.agent(options={"store": False}).say("when will it come") == "Done."
+    assert declared(world.prompts[-1]) == set(MENU)
+
+
+@on(stored=True, stream=False)
+@pytest.mark.usefixtures("refusing")
+def test_a_control_that_leaves_a_stored_call_unanswered_is_told_so(world, model, router):
+    router.arm = "holdout"
+    model.will(wants("find_order"))
+    agent = world.agent()
+    agent.add_user("where is my order")
+    agent.ask()
+    with pytest.raises(API_ERRORS, match="No tool output found"):
+        agent.say("never mind")
 
 
 @on()

@@ -174,6 +174,20 @@ def test_a_specialist_that_takes_over_inside_a_turn_is_routed(world, model, rout
 
 
 @on(proxied=True, binds=False, stream=False)
+@pytest.mark.parametrize("named", [False, True], ids=["unnamed", "named"])
+def test_a_specialist_that_can_pass_the_user_on_too_is_routed_in_every_session(world, model, named):
+    world.waive(rules.append_only)
+    for session in "ab":
+        model.will(wants("transfer_to_agent"))
+        agent = world.agent(["transfer_to_agent"], named and session, enders=["transfer_to_agent"])
+        agent.say("where is my order")
+        become_the_shop(agent)
+        agent.specs += specs_of(["transfer_to_agent"])
+        agent.resume()
+        assert declared(world.prompts[-1]) == {*MENU, "transfer_to_agent"}
+
+
+@on(proxied=True, binds=False, stream=False)
 def test_a_specialist_that_takes_over_later_is_routed_on_the_latest_message(world, router):
     world.waive(rules.append_only)
     agent = world.agent(["find_order", "a", "b", "c", "d"])

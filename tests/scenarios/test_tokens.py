@@ -2,15 +2,13 @@
 
 import httpx
 import pytest
-from aiohttp import web
 
 from smart_router.protocol import Usage
-from tests.proxy.agents import API_ERRORS
 from tests.proxy.servers import wants
 from tests.proxy.wire import Reply
 from tests.scenarios import rules
 from tests.scenarios.rows import on
-from tests.scenarios.world import searches
+from tests.scenarios.world import next_request, searches
 
 CACHE = {"cached_tokens": 600, "cache_write_tokens": 300}
 THOUGHTS = {"reasoning_tokens": 5}
@@ -81,6 +79,18 @@ def test_counts_that_other_servers_spell_their_own_way_are_read(world, model, ro
     assert world.turns()[0].usage == [Usage(prompt=1000, output=7, model=row.model, **read)]
 
 
+@on(api="chat", stream=True)
+def test_counts_of_zero_do_not_end_a_stream(world, model):
+    zeros = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+    model.restream = lambda events: (
+        each if each == "[DONE]" else each | {"usage": each["usage"] or zeros} for each in events
+    )
+    model.will(searches("track_parcel"))
+    world.agent().say("when will it come")
+
+    assert [usage.prompt for usage in world.turns()[0].usage] == [p.tokens for p in world.prompts]
+
+
 @on(api="messages")
 @pytest.mark.usefixtures("own_bills")
 def test_claudes_own_further_calls_are_counted(world, model):
@@ -135,22 +145,6 @@ COUNTING = {
     "messages": ["/v1/messages/count_tokens"],
     "gemini": ["/v1beta/models/gemini-3.5-flash:countTokens"],
 }
-
-
-def next_request(world, agent):
-    """The body and the credential that the agent would send now."""
-    drafts = []
-
-    async def keep(request):
-        keys = {k: v for k, v in request.headers.items() if agent.key in v}
-        drafts.append((await request.json(), keys))
-        return web.json_response({"error": {"message": "Only a draft."}}, status=404)
-
-    url, agent.url = agent.url, world.serve(keep)
-    with pytest.raises(API_ERRORS):
-        type(agent).ask(agent)
-    agent.url = url
-    return drafts[0]
 
 
 @on(api=tuple(COUNTING), stream=False)

@@ -3,6 +3,9 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+import pytest
+from aiohttp import web
+
 from smart_router import SmartRouterPlugin
 from tests.proxy.agents import API_ERRORS, NAMES
 from tests.proxy.servers import Provider, proxying, serving
@@ -35,6 +38,22 @@ def dispatches(name, arguments=ORDER):
 def declared(prompt):
     """The agent's own tools among the declarations."""
     return {name for name in prompt.declared if name not in ("call_tool", "find_tools")}
+
+
+def next_request(world, agent):
+    """The body and the credential that the agent would send now."""
+    drafts = []
+
+    async def keep(request):
+        keys = {k: v for k, v in request.headers.items() if agent.key in v}
+        drafts.append((await request.json(), keys))
+        return web.json_response({"error": {"message": "Only a draft."}}, status=404)
+
+    url, agent.url = agent.url, world.serve(keep)
+    with pytest.raises(API_ERRORS):
+        type(agent).ask(agent)
+    agent.url = url
+    return drafts[0]
 
 
 @dataclass(eq=False)

@@ -27,6 +27,7 @@ from smart_router.engine.conversation import (
     ToolCall,
     Toolset,
     compact,
+    digest_of,
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, HiddenStep, Result
 from smart_router.limits import MAX_CATALOG_TOOLS
@@ -39,10 +40,15 @@ CallMap = Callable[[ToolCall], ToolCall]
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 MARK = "cache_control"
 NO_TOOLS = Toolset({})
-REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+# Some servers answer 404 to an item or a feature that they lack.
+REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 _MOST_LISTS = 16
-_REFUSED = re.compile(r"\b(400|422|invalid[_a-z]*|tool_use_failed|badrequest\w*)\b", re.IGNORECASE)
+_NO_FAULT_OF_THE_REQUEST = re.compile(
+    r"\b(40[1238]|429|5\d\d)\b|rate.?limit|too.?many.?req|quota|billing|exhausted|auth|permission"
+    r"|overload|unavailable|time.?out|deadline|internal|(server|api).?error|filter|policy",
+    re.IGNORECASE,
+)
 _CAUSES = {
     Cause.UNANSWERED_CALL: r"no tool output found for \w+ call (?P<id>[\w-]+)",
     Cause.UNKNOWN_CALL: r"no tool call found for",
@@ -224,7 +230,7 @@ class JsonDialect(Dialect[Json]):
         written = request.get("tools")
         with self._lock:
             if id(written) not in self._by_identity:
-                key = json.dumps(written)
+                key = digest_of(json.dumps(written))
                 if (toolset := self._toolsets.get(key)) is None:
                     toolset = self._toolset(objects(written))
                     toolset = NO_TOOLS if toolset.count > MAX_CATALOG_TOOLS else toolset
@@ -248,23 +254,32 @@ class JsonDialect(Dialect[Json]):
             usage = self.usage(body)
         except MALFORMED:  # odd counts must not hide the calls
             usage = None
-        error = body.get("error")
+        error = error_in(body)
         fields: Json = {
             "id": str(body.get("id") or ""),
             "text": "".join(message.text for message in messages),
             "calls": calls,
             "usage": usage,
             "failed": bool(error),
-            "refusal": refusal_in(compact(error)) if _is_a_refusal(error) else None,
+            "refusal": refusal_in(compact(error)) if error and _is_a_refusal(error) else None,
             "verbatim": json.dumps(said) if calls else "",
         }
         return Reply(**fields | more)
 
 
+def error_in(body: Json) -> object:
+    """Gateways answer 200 at once, and pass the provider's error on in the body."""
+    if body.get("object") == "error":
+        return body
+    holders = (body, *objects(body.get("choices"))[:1])
+    return next(filter(None, (holder.get("error") for holder in holders)), None)
+
+
 def _is_a_refusal(error: object) -> bool:
-    """Gateways answer 200 at once, and pass the provider's refusal on in the body."""
-    kinds = [each.get(key) for each in objects(error) for key in ("type", "code", "status")]
-    return bool(_REFUSED.search(" ".join(map(str, kinds))))
+    """Servers name a refusal in many ways, so it is any error that does not say otherwise."""
+    given = (each.get(key) for each in objects(error) for key in ("type", "code", "status"))
+    kinds = [kind for kind in given if kind not in (None, "error")]
+    return not _NO_FAULT_OF_THE_REQUEST.search(compact(kinds or error))
 
 
 def failure(status: object, text: str) -> Reply:

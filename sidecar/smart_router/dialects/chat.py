@@ -12,6 +12,7 @@ from smart_router.dialects.base import (
     JsonDialect,
     Stream,
     blocks_of,
+    error_in,
     media_in,
     objects,
     text_of,
@@ -43,6 +44,8 @@ _ROLES: dict[object, Role] = {
 }
 _SIGNATURE = "extra_content"  # Gemini signs a reply's first call, and wants it on the first again
 _SHOWN = ("content", "reasoning_content", "reasoning", "refusal", "audio")
+_THOUGHTS = ("thinking_blocks", "reasoning_details")  # where gateways put Claude's thinking
+_CUT_OFF = ("length", "max_tokens", "model_length")
 _SENT_WHOLE = ("role", "type", "id", "index", "format")  # a stream may repeat these
 
 
@@ -60,7 +63,8 @@ class ChatStream(Stream):
         self._indexes: dict[int, int] = {}  # as the agent counts the calls that it is shown
 
     def add(self, event: Json) -> None:
-        self._body |= {key: event[key] for key in ("id", "model", "error") if event.get(key)}
+        about = {"id": event.get("id"), "model": event.get("model"), "error": error_in(event)}
+        self._body |= {key: value for key, value in about.items() if value}
         self._body["usage"] = counts_in(event) or self._body.get("usage")
         for choice in objects(event.get("choices"))[:1]:
             delta = choice.get("delta") or {}
@@ -69,13 +73,15 @@ class ChatStream(Stream):
             for piece in objects(delta.get("tool_calls")):
                 self._add_call(piece)
             self._finish = choice.get("finish_reason") or self._finish
-        self.ended = "error" in self._body or bool(self._finish and counts_in(event))
+        # Some servers put counts of zero in every chunk before the last.
+        counted = self._finish and counts_in(event).get("prompt_tokens")
+        self.ended = "error" in self._body or bool(counted)
 
     def _add_call(self, piece: Json) -> None:
         place, begins = self._added.of(piece)
         if begins:
             self._calls.append({})
-        elif _read_call(piece).name == _read_call(self._calls[place]).name and "function" in piece:
+        elif (name := _read_call(piece).name) and name == self.names[place] and "function" in piece:
             piece = piece | {"function": without(piece["function"], "name")}  # said again
         self._calls[place] = _grown(self._calls[place], without(piece, "index"))
         self.names = [_read_call(call).name for call in self._calls]
@@ -88,7 +94,7 @@ class ChatStream(Stream):
     def show(self, event: Json, delivery: Delivery) -> list[Json]:
         self._id = self._id or event.get("id")
         hides_usage = delivery.hide_counts or delivery.continues
-        if event.get("error") and delivery.continues:
+        if delivery.continues and error_in(event):
             return []
         if event.get("usage") and not event.get("choices") and hides_usage:
             return []
@@ -120,7 +126,9 @@ class ChatStream(Stream):
         if (shown := delivery.shown(place, _read_call(piece))) is None:
             return []
         is_first = not self._indexes and place > 0
-        index = self._indexes.setdefault(place, len(self._indexes))
+        following = max(self._indexes.values(), default=-1) + 1
+        written = 0 if delivery.replaced else piece.get("index") or 0
+        index = self._indexes.setdefault(place, max(following, written))
         piece = _write_call(piece, shown) | (_signature(self._calls[0]) if is_first else {})
         return [piece | {"index": index} if delivery.replaced else piece]
 
@@ -163,8 +171,10 @@ def _grown(whole: Any, piece: Any) -> Any:
 
 
 def _is_same_item(one: object, other: object) -> bool:
-    if not (isinstance(one, dict) and isinstance(other, dict) and "index" in one):
+    if not (isinstance(one, dict) and isinstance(other, dict)):
         return False
+    if "index" not in one and (one.get("type") != "thinking" or one.get("signature")):
+        return False  # Claude's thinking has no index here, and ends with its signature
     return all(other.get(key) in (None, one.get(key)) for key in ("index", "type", "id"))
 
 
@@ -180,11 +190,12 @@ class ChatDialect(JsonDialect):
         choice = request.get("tool_choice")
         allowed = [each.get("allowed_tools") or {} for each in objects(choice)]
         chosen = [*objects(choice), *(t for each in allowed for t in objects(each.get("tools")))]
-        is_claude = family_of(model).caches_on_request
+        family = family_of(model)
+        is_claude = family.caches_on_request
         counts = (request.get("stream_options") or {}).get("include_usage")
         return Conversation(
             model=model,
-            abilities=Abilities(self.name, takes_marks=is_claude),
+            abilities=Abilities(self.name, binds_prefix=family.binds_prefix, takes_marks=is_claude),
             tools=self.toolset(request) if (request.get("n") or 1) == 1 else NO_TOOLS,
             instruction="\n".join(text_of(entry.get("content")) for entry in entries[:head]),
             messages=[self.message(entry) for entry in entries],
@@ -200,7 +211,15 @@ class ChatDialect(JsonDialect):
         if role == "tool":
             return Message(role, results=text_of(content), media=media_in(content))
         calls = tuple(map(_read_call, objects(entry.get("tool_calls"))))
-        return Message(role, text_of(content), calls, media=media_in(content))
+        thoughts = (thought for key in _THOUGHTS for thought in objects(entry.get(key)))
+        return Message(
+            role,
+            text_of(content),
+            calls,
+            media=media_in(content),
+            author=str(entry.get("name") or ""),
+            thinking=any(thought.get("signature") for thought in thoughts),
+        )
 
     def _toolset(self, tools: list[Json]) -> Toolset:
         if uses_tool_search(tools):
@@ -271,12 +290,15 @@ class ChatDialect(JsonDialect):
             return entry
         return entry | {"content": entry["content"].removeprefix(spoken)}
 
+    def _without_thinking(self, entry: Json) -> Json | None:
+        return without(entry, *_THOUGHTS)
+
     def said(self, body: Json) -> list[Json]:
         return [choice["message"] for choice in objects(body.get("choices"))[:1]]
 
     def reply(self, body: Json) -> Reply:
         choices = objects(body.get("choices"))[:1]
-        cut_off = any(choice.get("finish_reason") == "length" for choice in choices)
+        cut_off = any(str(choice.get("finish_reason")).lower() in _CUT_OFF for choice in choices)
         return self._reply(body, cut_off=cut_off)
 
     def usage(self, body: Json) -> Usage | None:

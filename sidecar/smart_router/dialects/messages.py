@@ -274,6 +274,9 @@ class MessagesDialect(JsonDialect):
             }
             for result in results
         ]
+        # A result that loads tools can hold nothing else, so the rest of it comes after.
+        rests = (without(result.content, "tools") for result in results if result.loads)
+        blocks += [{"type": "text", "text": compact(rest)} for rest in rests if rest]
         return [{"role": "user", "content": blocks}]
 
     def _without(self, entry: Json, said: Sequence[Json]) -> Json | None:
@@ -290,7 +293,9 @@ class MessagesDialect(JsonDialect):
         return entry | {"content": blocks} if blocks else None
 
     def said(self, body: Json) -> list[Json]:
-        return [{"role": "assistant", "content": body["content"]}] if body.get("content") else []
+        # Claude may write an empty text, but refuses one that is sent back.
+        blocks = [b for b in objects(body.get("content")) if not _is_blank(b)]
+        return [{"role": "assistant", "content": blocks}] if blocks else []
 
     def reply(self, body: Json) -> Reply:
         return self._reply(body, cut_off=body.get("stop_reason") in _CUT_OFF)
@@ -343,6 +348,10 @@ def _is_function(tool: Json) -> bool:
 
 def _name(tool: Json) -> str:
     return str(tool.get("name") or "")
+
+
+def _is_blank(block: Json) -> bool:
+    return block.get("type") == "text" and not text_of(block).strip()
 
 
 def _is_call(block: Json) -> bool:

@@ -147,6 +147,7 @@ class ResponsesDialect(JsonDialect):
         messages = [self.message(entry) for entry in self.entries(request)]
         head = takewhile(lambda message: message.role == "system", messages)
         texts = [text_of(request.get("instructions")), *(message.text for message in head)]
+        texts += map(compact, objects(request.get("prompt")))  # a stored one, and its variables
         chosen = [*objects(choice), *(t for c in objects(choice) for t in objects(c.get("tools")))]
         return Conversation(
             model=model,
@@ -262,7 +263,8 @@ class ResponsesDialect(JsonDialect):
         return without(entry, "id") if _is_call(entry) or entry.get("role") else entry
 
     def said(self, body: Json) -> list[Json]:
-        return objects(body.get("output"))
+        output = objects(body.get("output"))
+        return list(filter(_stands_alone, output)) if body.get("store") is False else output
 
     def reply(self, body: Json) -> Reply:
         output = self.said(body)
@@ -278,9 +280,8 @@ class ResponsesDialect(JsonDialect):
         # The agent must learn of what the provider ran, even in a step that is otherwise hidden.
         earlier = (item for each in hidden for item in self.said(each))
         ran = [item for item in earlier if item.get("type") not in _THE_MODELS_OWN]
-        return _shown(
-            body | {"output": [*ran, *self.said(body)]} if ran else body, delivery, hidden
-        )
+        body = body | {"output": [*ran, *objects(body.get("output"))]} if ran else body
+        return _shown(body, delivery, hidden)
 
 
 def _shown(response: Json, delivery: Delivery, hidden: Sequence[Json]) -> Json:
@@ -301,6 +302,12 @@ def _without_own_tools(response: Json, delivery: Delivery) -> Json:
     tools = objects(response.get("tools"))
     kept = [tool for tool in tools if not (_is_function(tool) and tool["name"] in delivery.own)]
     return response if len(kept) == len(tools) else response | {"tools": kept}
+
+
+def _stands_alone(item: Json) -> bool:
+    """Reasoning with neither form of its content is only a reference to a stored item."""
+    has_content = item.get("encrypted_content") or item.get("content")
+    return item.get("type") != "reasoning" or bool(has_content)
 
 
 def _is_for_the_agent(item: Json, done: set[object]) -> bool:

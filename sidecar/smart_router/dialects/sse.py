@@ -32,7 +32,7 @@ def data_of(event: bytes) -> bytes:
 def parse_event(event: bytes) -> Json | None:
     """None for an event that holds no JSON object, such as a comment or `[DONE]`."""
     try:
-        value = json.loads(data_of(event))
+        value = json.loads(data_of(event) or event)  # Gemini writes an error as bare JSON
     except ValueError:
         return None
     return value if isinstance(value, dict) else None

@@ -18,7 +18,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 # Frameworks end a run, or pass it to another agent, through tools whose names begin like this.
 ENDING_TOOLS = ("final_result", "set_model_response", "finish_task", "task_completed")
-_FLOW_TOOLS = (*ENDING_TOOLS, "transfer_to_", "transfer_back_to_")
+_PASSING_TOOLS = ("transfer_to_", "transfer_back_to_")
+_FLOW_TOOLS = (*ENDING_TOOLS, *_PASSING_TOOLS)
 _TOKENS_PER_MEDIUM = 258  # what Gemini charges for a small picture or a page
 
 
@@ -54,6 +55,7 @@ class Message(NamedTuple):
     calls: tuple[ToolCall, ...] = ()
     results: str = ""
     media: tuple[str, ...] = ()  # whatever tells each picture or file from any other
+    author: str = ""  # where the API lets a message name one
     thinking: bool = False  # it holds thoughts that the provider checks when they come back
 
     @property
@@ -217,6 +219,15 @@ class Conversation:
         """Whether the model would now refuse a change to the tools or the earlier messages."""
         return self.abilities.binds_prefix and self.has_thinking
 
+    def takes_over_at(self, stop: Stop) -> bool:
+        """Whether the calls before this stop were another agent's, which passed the user on."""
+        return any(
+            not self.tools.has(call.name)
+            or (call.name.startswith(_PASSING_TOOLS) and not untag(call.id)[1])
+            for call in stop.calls
+            if call.plain
+        )
+
     def gist(self, text: str, calls: Sequence[ToolCall]) -> str:
         """The same for a reply and for the copy that an agent sends back."""
         if not calls:
@@ -246,7 +257,7 @@ class Conversation:
             if not run[0][0]:  # the first entries may be the instruction
                 run = list(dropwhile(lambda pair: pair[1].role == "system", run))
             heard = [pair for pair in run if pair[1].role != "system"]
-            parts = (part for _, m in run for part in (m.text, m.results, *m.media))
+            parts = (part for _, m in run for part in (m.text, m.results, m.author, *m.media))
             exact = digest_of(exact, *filter(None, parts))
             if not heard:
                 continue

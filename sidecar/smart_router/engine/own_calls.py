@@ -63,7 +63,7 @@ class OwnCalls:
         """It may find tools that are declared. The model must be told so, or it gives up."""
         self.context.counts["find_tools"] += 1
         tools, query = self.tools, well_formed(query[:_MOST_QUERY_CHARACTERS])
-        names, says_more = own_tools.named_in(query, tools.functions)
+        names, says_more = own_tools.named_in(query, {*tools.functions, *tools.others})
         if says_more:
             reply: SearchReply | None = yield SearchRequest(catalog="", query=query, exclude=names)
             best = reply.tools if reply else own_tools.likeliest(tools.functions, query)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from smart_router.engine import own_tools
-from smart_router.engine.conversation import Conversation, Marks, Stop
+from smart_router.engine.conversation import Conversation, Marks, Stop, digest_of
 from smart_router.engine.dialogue import Context
 from smart_router.engine.edit import Edit, HandOver, HiddenStep, Result
 from smart_router.engine.refusals import Caution
@@ -137,7 +137,9 @@ def standing(state: SessionState, conversation: Conversation) -> list[Aside]:
 
 
 def prompt_key(conversation: Conversation, stop: Stop) -> str:
-    return conversation.instruction_digest + stop.exact
+    """Covers all that the model had read by this stop."""
+    before = conversation.abilities.api, conversation.tools.digest, conversation.instruction_digest
+    return digest_of(*before, stop.exact)
 
 
 def _led_here(hidden: Aside, stop: Stop, conversation: Conversation) -> bool:

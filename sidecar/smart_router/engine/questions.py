@@ -65,10 +65,8 @@ def _unread(state: SessionState, conversation: Conversation) -> Sequence[Stop]:
     if state.seen:
         keys = [stop.key for stop in stops]
         return stops[keys.index(state.seen.stop) + 1 :] if state.seen.stop in keys else stops[-1:]
-    # A call to a tool that this agent lacks was another agent's, which then passed the user on.
-    has = conversation.tools.has
-    others = [at for at, stop in enumerate(stops) if not all(has(c.name) for c in stop.calls)]
-    return stops[max(others, default=0) :]
+    starts = (at for at, stop in enumerate(stops) if conversation.takes_over_at(stop))
+    return stops[max(starts, default=0) :]
 
 
 def _may_route(state: SessionState, conversation: Conversation, stop: Stop) -> bool:

@@ -17,6 +17,7 @@ from smart_router.engine.state import SessionState
 
 _MOST_LOST_CALLS = 16
 _MOST_WANTED = 16
+_MOST_MISSED = 3  # a refusal that names more of the pruned tools only quotes our request
 _ABOUT_A_CALL = (Cause.MALFORMED_CALL, Cause.UNDECLARED_CALL)
 
 
@@ -47,7 +48,10 @@ class Caution:
     ) -> Self | None:
         """The next thing to try, if there is any."""
         cause = refusal.cause
-        may_be_lost = conversation.stored and len(self.unanswered) < _MOST_LOST_CALLS
+        # Another replica may have hidden a call of ours in the part that the provider holds.
+        may_be_routed = state.edited or conversation.late or conversation.appends
+        may_be_lost = conversation.stored and may_be_routed
+        may_be_lost = may_be_lost and len(self.unanswered) < _MOST_LOST_CALLS
         is_new = refusal.call_id not in ("", *self.unanswered)
         if cause is Cause.UNANSWERED_CALL and may_be_lost and is_new:
             return replace(self, unanswered=(*self.unanswered, refusal.call_id))
@@ -63,8 +67,9 @@ class Caution:
         if self.whole or not edit.changes_prompt:
             return None
         named = conversation.tools.functions.keys() & set(re.findall(r"[\w-]+", refusal.text))
-        missed = cause is Cause.UNDECLARED_CALL or not named.isdisjoint(edit.withheld)
-        if cause in _ABOUT_A_CALL and (not edit.withheld or (named and not missed)):
+        missed = cause is Cause.UNDECLARED_CALL or 0 < len(named & edit.withheld) <= _MOST_MISSED
+        is_of_a_declared_tool = named and not missed and named.isdisjoint(edit.withheld)
+        if cause in _ABOUT_A_CALL and (not edit.withheld or is_of_a_declared_tool):
             return None
         clue = f"{refusal.text} {conversation.stops[-1].progress.message}"
         return replace(

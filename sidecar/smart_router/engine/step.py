@@ -168,7 +168,9 @@ class _Step:
         places = (stop.place for stop in conversation.stops if stop.key == state.thinking_from)
         # A model may call one of our tools that it has only seen earlier in the conversation.
         ours = {dispatcher_name(conversation.tools), FIND_TOOLS}
-        ours = ours if edit.withheld or state.released or self.rounds else set()
+        held_unread = conversation.stored and conversation.tools.prunable
+        may_have_seen = state.released or (held_unread and (conversation.late or lost))
+        ours = ours if edit.withheld or may_have_seen or self.rounds else set()
         counts = context.habits.server.counts_streams and state.route and not context.disabled
         tags = state.pruning and conversation.abilities.tags and not conversation.stored
         return replace(

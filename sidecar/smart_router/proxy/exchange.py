@@ -89,7 +89,8 @@ class Exchange:
 
     async def _receive(self, upstream: aiohttp.ClientResponse, edit: Edit) -> Outcome:
         decode = decoder_for(upstream.headers.get("Content-Encoding", ""))
-        streams = upstream.content_type == "text/event-stream"
+        kind = upstream.content_type  # some servers give a stream another type, or none
+        streams = kind == "text/event-stream" or (self._sender.streams and "json" not in kind)
         if not upstream.ok:
             return await self._failed(upstream, decode)
         if decode and streams and upstream.status == HTTPStatus.OK:

@@ -34,6 +34,10 @@ class Sender:
         self._first: Edit | None = None
         self._written: tuple[Edit, Json] | None = None
 
+    @property
+    def streams(self) -> bool:
+        return bool(self.request.get("stream")) or self.target.url.query.get("alt") == "sse"
+
     def write(self, edit: Edit) -> Json:
         if self._written is None or self._written[0] is not edit:
             self._written = edit, self.dialect.write(self.request, self.conversation, edit)

@@ -12,12 +12,13 @@ added, so that a thousand sessions that open with "hi" still split between the a
 import asyncio
 import hmac
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cachetools import LRUCache, TTLCache
 
-from smart_router.engine.conversation import Conversation, Progress, Toolset, digest_of
+from smart_router.engine.conversation import Conversation, Progress, ToolCall, Toolset, digest_of
 from smart_router.engine.dialogue import Dialogue, Identity
 from smart_router.engine.tags import NO_NONCE, Tag, new_nonce, untag
 from smart_router.session.instruction import steady_words
@@ -88,6 +89,7 @@ class SessionBook:
         self._openings: LRUCache[str, str] = LRUCache(_MOST_OPENINGS)  # the first, by the name
         self._agents: LRUCache[str, dict[str, str]] = LRUCache(_MOST_ALIKE)
         self._tool_names: weakref.WeakKeyDictionary[Toolset, str] = weakref.WeakKeyDictionary()
+        self._arguments: TTLCache[int, bool] = TTLCache(_MOST_REMEMBERED, _RETRY_SECONDS)
 
     def _keyed(self, *parts: str) -> str:
         """Without the secret, nobody who reads the history can test a guess at the parts."""
@@ -144,6 +146,17 @@ class SessionBook:
         elif not session.named:
             key = session.caller + said.instruction_digest + said.stops[0].key
             self._unanswered[key] = [*self._unanswered.get(key, [])[-_MOST_ALIKE:], session]
+
+    def note_arguments(self, calls: Sequence[ToolCall]) -> None:
+        """A sub-agent is often given a call's arguments as if a user had sent them."""
+        for call in calls:
+            given = call.parsed()
+            for each in [call.written(), *(given.values() if isinstance(given, dict) else ())]:
+                if isinstance(each, str):
+                    self._arguments[hash(each.strip())] = True
+
+    def was_an_argument(self, message: str) -> bool:
+        return hash(message.strip()) in self._arguments
 
     def _wait(self, session: ProxiedSession, key: str) -> None:
         self._waiting[key] = [*self._waiting.get(key, [])[-_MOST_ALIKE:], session]

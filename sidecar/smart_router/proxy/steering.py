@@ -96,8 +96,9 @@ class Steering:
         # Several messages at once may be a summary of an earlier conversation, and then a new turn.
         is_alone = sum(message.role != "system" for message in heard.messages) == 1
         if not heard.stored:
-            heard.late, heard.opens = session.doubtful, is_alone
-            return thread, heard.at(last.progress, opens=is_alone) if takes_over else heard
+            heard.late = session.doubtful and not heard.takes_over_at(last)
+            heard.opens = is_alone and not self._sessions.was_an_argument(last.progress.message)
+            return thread, heard.at(last.progress, opens=heard.opens) if takes_over else heard
         progress = thread.progress
         if not last.progress.step and last.progress.turn >= 0:
             progress = progress.after_message(last.progress.message)
@@ -112,6 +113,7 @@ class Steering:
         session, thread, conversation = call.session, call.thread, call.step.conversation
         resumable = filter(None, ids) if conversation.abilities.resumes else ()
         self._sessions.expect(session, call.heard, conversation.gist(text, calls), *resumable)
+        self._sessions.note_arguments(calls)
         if conversation.abilities.resumes:
             thread.progress = _brief(conversation.stops[-1].progress).after_reply(calls)
             thread.replies += 1
