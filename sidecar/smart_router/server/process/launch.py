@@ -42,9 +42,6 @@ def launch(
         log.warning("ignoring --upstream: the proxy runs only with --proxy-port")
     elif not restart:  # in a pod, the proxy passes over a bad upstream and serves the others
         parse_upstreams(list(upstreams))
-    if not os.environ.get(SECRET_VARIABLE, "").strip():
-        # Made here, so that each child inherits the same one, however often it is restarted.
-        os.environ[SECRET_VARIABLE] = secrets.token_hex()
     vitals = _vitals()
     vitals.proxy_port, vitals.proxy_error = 0, None  # an earlier container may have left its own
     proxy = None
@@ -117,6 +114,8 @@ class _Proxy(Child):
         self._sidecar_url = sidecar_url
         self._vitals = vitals
         self._listener: socket.socket | None = None
+        # Made here, so that the proxy keeps the same one however often it is restarted.
+        self._secret = os.environ.get(SECRET_VARIABLE, "").strip() or secrets.token_hex()
 
     def prepare(self) -> None:
         self._listener = self._listener or _listen(self._wanted_port)
@@ -126,6 +125,7 @@ class _Proxy(Child):
         from smart_router.proxy import process
 
         assert self._listener
+        os.environ[SECRET_VARIABLE] = self._secret
         process.run(self._listener, self._upstreams, self._sidecar_url)
 
     def release(self) -> None:
