@@ -1,7 +1,6 @@
 """Sets up an evaluation: which router, and which sessions it is judged by."""
 
 import random
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,6 @@ from smart_router.protocol import Session, Tool
 from smart_router.providers.pricing import Price
 from smart_router.routing.settings import ModelSettings
 from smart_router.session.arms import uniform
-from smart_router.session.key import root_key
 from smart_router.session.treatment import is_control
 from smart_router.session.work import is_whole
 from smart_router.storage.artifact import Artifact
@@ -20,7 +18,7 @@ from smart_router_operator.replay.advisers import RouterAdviser
 from smart_router_operator.replay.meter import Meter
 from smart_router_operator.replay.player import play
 from smart_router_operator.replay.score import Score
-from smart_router_operator.replay.script import scripts_of
+from smart_router_operator.replay.script import scripts_of, tasks_of
 from smart_router_operator.training import gates
 from smart_router_operator.training.agent import Progress
 from smart_router_operator.training.trainer import (
@@ -32,7 +30,6 @@ from smart_router_operator.training.trainer import (
 )
 
 _HELD_OUT_SHARE = 0.2
-_MOST_RUNS_OF_A_TASK = 8
 _HINDSIGHT = ' "most frequent" has seen their calls, which flatters it.'
 
 
@@ -68,7 +65,7 @@ def of_history(
     """Trains as if the unseen tools had not been deployed yet."""
     hidden = _pick_tools(tools, sessions, unseen, seed)
     past, held_out = [], []
-    for session, task in zip(sessions, _tasks(sessions), strict=True):
+    for session, task in zip(sessions, tasks_of(sessions), strict=True):
         if uniform(f"evaluate {seed}", task) < _HELD_OUT_SHARE:
             held_out.append(session)
         elif not session.needed & hidden:
@@ -119,17 +116,6 @@ def catalogs_for(
         if model and (own := set(model.tools))
     }
     return tools_by_agent(tools, sessions, {**as_trained, **(declared or {})})
-
-
-def _tasks(sessions: Sequence[Session]) -> list[str]:
-    """Runs with one opening stay on one side of the split, unless it is as common as "hello"."""
-    openings: dict[str, str] = {}
-    for session in sessions:
-        openings.setdefault(root_key(session), session.opening)
-    runs = Counter(openings.values())
-    most = max(_MOST_RUNS_OF_A_TASK, len(openings) / 100)
-    keys = map(root_key, sessions)
-    return [openings[key] if runs[openings[key]] <= most else key for key in keys]
 
 
 def _judgeable(sessions: Sequence[Session]) -> list[Session]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from smart_router_operator.replay.meter import Meter, Play, Sent
-from smart_router_operator.replay.script import Catalog, Script, tasks_of
+from smart_router_operator.replay.script import Catalog, Script, task_numbers
 
 KEPT_LOADED = (0, 5, 10, 20)  # how many of its commonest tools a team might always declare
 FOUND_BY_A_SEARCH = 5
@@ -53,7 +53,7 @@ def tool_search(meter: Meter, past: Sequence[Script] = ()) -> list[Play]:
     other half, so that no task's own calls are foreseen.
     """
     scripts = meter.scripts
-    halves = [task % 2 for task in tasks_of(scripts)]
+    halves = (task_numbers(scripts) % 2).tolist()
     rankings = [
         _commonest(past or [s for s, own in zip(scripts, halves, strict=True) if own != half])
         for half in (0, 1)

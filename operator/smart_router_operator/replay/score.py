@@ -12,7 +12,7 @@ from smart_router.session.treatment import is_control
 from smart_router_operator.api.verdicts import SavingByCause
 from smart_router_operator.replay.meter import Bill, Meter, Part, Play
 from smart_router_operator.replay.peers import full_list
-from smart_router_operator.replay.script import tasks_of
+from smart_router_operator.replay.script import task_numbers
 from smart_router_operator.statistics import Interval, share_saved
 
 
@@ -58,7 +58,7 @@ class Score:
     @cached_property
     def interval(self) -> Interval:
         """Runs of one task are alike, so together they count as one observation."""
-        rows = tasks_of([play.script for play in self.plays])
+        rows = task_numbers([play.script for play in self.plays])
         saved, full = (np.bincount(rows, usd).tolist() for usd in (self.saved_usd, self.full_usd))
         return share_saved(saved, full)
 

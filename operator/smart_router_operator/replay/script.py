@@ -34,12 +34,14 @@ from smart_router.providers.pricing import (
     Pricing,
 )
 from smart_router.providers.profiles import Profile, family_of, profile_for, used_the_cache
+from smart_router.routing.arrays import Ints
 from smart_router.session.key import root_key
 
 Basis = Literal["steps", "usage", "assumed"]
 
 _NEVER_PRUNED = CONTROL_NAMES | {FIND_TOOLS, RETRIEVE_ORIGINAL}
 ENOUGH_TO_SHOW_TRAFFIC = 20  # sessions
+_MOST_RUNS_OF_A_TASK = 8
 
 
 class Catalog:
@@ -116,11 +118,21 @@ def scripts_of(
     ]
 
 
-def tasks_of(scripts: Sequence[Script]) -> list[int]:
-    """A number for each script. Runs of one task open alike, and get the same."""
-    tasks: dict[str, int] = {}
-    sessions = (script.session for script in scripts)
-    return [tasks.setdefault(each.opening or root_key(each), len(tasks)) for each in sessions]
+def tasks_of(sessions: Sequence[Session]) -> list[str]:
+    """A key for each session. Runs with one opening share it, unless that is as common as "hi"."""
+    openings: dict[str, str] = {}
+    for session in sessions:
+        openings.setdefault(root_key(session), session.opening)
+    runs = Counter(openings.values())
+    most = max(_MOST_RUNS_OF_A_TASK, len(openings) / 100)
+    keys = map(root_key, sessions)
+    return [openings[key] if openings[key] and runs[openings[key]] <= most else key for key in keys]
+
+
+def task_numbers(scripts: Sequence[Script]) -> Ints:
+    return np.unique(
+        np.array(tasks_of([each.session for each in scripts]), object), return_inverse=True
+    )[1]
 
 
 def usage_of(session: Session) -> list[Usage]:
