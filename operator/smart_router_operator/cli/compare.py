@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from smart_router.errors import InputError
 from smart_router_operator import printing
 from smart_router_operator.cli.options import (
+    AppTarget,
     ArtifactFolder,
     AsJson,
     PricingFile,
@@ -16,15 +18,32 @@ from smart_router_operator.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from smart_router.providers.pricing import Pricing
     from smart_router_operator.compare.pairs import Comparison, PairedChange
 
 
 def command(
-    app: Annotated[
-        str,
-        typer.Option(metavar="MODULE:NAME", help="The ADK agent, App or Runner to import."),
-    ],
-    evalset: Annotated[Path, typer.Option(metavar="FILE", help="An ADK eval set.")],
+    history: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE...", help="Logs that hold whole requests or messages."),
+    ] = None,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="The model's base URL, for --history.")
+    ] = None,
+    catalog: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The tools, for a log that has none.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model to ask. Default: the log's.")
+    ] = None,
+    steps: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many of the log's steps to rehearse.")
+    ] = 400,
+    yes: Annotated[bool, typer.Option("--yes", help="Agree to the cost that it states.")] = False,
+    app: AppTarget = None,
+    evalset: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An ADK eval set, for --app.")
+    ] = None,
     artifact: ArtifactFolder = None,
     top_up: TopUpChoice = "append",
     recovery: Recovery = True,
@@ -47,22 +66,54 @@ def command(
     pricing: PricingFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run your ADK eval set with and without routing, on your real model and tools.
+    """Ask your real model what it does with fewer tools.
 
-    It exits with 1 if a score falls by more than chance explains. Without --artifact, it uses an
-    untrained router.
+    With --history it rehearses logged steps of any framework, and runs no tool. The key comes from
+    OPENAI_API_KEY, ANTHROPIC_API_KEY or GOOGLE_API_KEY. With --app it runs an ADK eval set on your
+    real tools, which needs the `compare` extra. It exits with 1 on harm beyond chance. Without
+    --artifact, it uses an untrained router.
 
     \b
-    Example:
+    Examples:
+      smart-router compare --history requests.jsonl --upstream https://api.openai.com/v1
       smart-router compare --app my_agent.agent:root_agent --evalset my.evalset.json \\
         --artifact router/ --top-up lean
     """
+    overrides = read_pricing(pricing)
+    given = {"top-up": top_up, "artifact": artifact, "never-prune": never_prune, "pricing": pricing}
+    flags = [f"--{name}={value}" for name, value in given.items() if value]
+    flags.append("--recovery" if recovery else "--no-recovery")
+    if history and upstream and not (app or evalset or config):
+        from smart_router_operator.cli.compare_logged import compare_logged, print_comparison
+        from smart_router_operator.compare.logged.steps import completed
+        from smart_router_operator.compare.logged.upstream import checked_url
+        from smart_router_operator.history.readers import read_catalog, read_exchanges
+
+        url, tools = checked_url(upstream), read_catalog(catalog) if catalog else []
+        exchanges = completed(read_exchanges(history), tools, model)
+        result = compare_logged(exchanges, url, flags, overrides, steps, agreed=yes)
+        (printing.print_json if as_json else print_comparison)(result)
+        raise typer.Exit(1 if result.harm else 0)
+    if not (app and evalset) or history or upstream or catalog or model:
+        raise InputError("give either --history and --upstream, or --app and --evalset")
+    _run_eval_set(app, evalset, config, repeats, flags, overrides, as_json=as_json)
+
+
+def _run_eval_set(
+    app: str,
+    evalset: Path,
+    config: Path | None,
+    repeats: int,
+    flags: list[str],
+    overrides: "Pricing",
+    *,
+    as_json: bool,
+) -> None:
     from smart_router_operator.compare.evaluator import AdkEvaluator
     from smart_router_operator.compare.pairs import compare
     from smart_router_operator.compare.runs import require_routing, run_pairs
     from smart_router_operator.qualify.project import load_project, users_code
 
-    overrides = read_pricing(pricing)
     with users_code():
         project = load_project(app)  # first, since a custom criterion may live in it
         evaluator = AdkEvaluator.load(evalset, config)
@@ -72,9 +123,6 @@ def command(
         f"This calls your agent's real model and tools in {2 * cases * repeats:,} runs: "
         f"{cases:,} cases, each {repeats} with the full list and {repeats} routed."
     )
-    given = {"top-up": top_up, "artifact": artifact, "never-prune": never_prune, "pricing": pricing}
-    flags = [f"--{name}={value}" for name, value in given.items() if value]
-    flags.append("--recovery" if recovery else "--no-recovery")
     usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # to clean up
     try:
         with users_code(), printing.progress() as progress:

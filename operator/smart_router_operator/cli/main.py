@@ -39,7 +39,7 @@ GROUPS = {
     "Run a server": ("sidecar", "operator", "store"),
 }
 _PRIVATE_COMMANDS = ("job",)
-_OTHER_EXTRAS = {"demo": "all", "explain": "sidecar", "compare": "compare", "sidecar": "sidecar"}
+_OTHER_EXTRAS = {"demo": "all", "explain": "sidecar", "sidecar": "sidecar"}
 # Each command, with the extra that it needs.
 EXTRAS = {
     name: _OTHER_EXTRAS.get(name, "operator")
@@ -48,6 +48,7 @@ EXTRAS = {
 }
 _SETTINGS = {"help_option_names": ["-h", "--help"]}
 _EXTRA_BY_MODULE = {"google.api_core": "gcp", "google.cloud": "gcp", "mcp": "optimize"}
+_EXTRA_BY_MODULE |= dict.fromkeys(("pandas", "rouge_score"), "compare")
 
 
 class _GroupedHelp(TyperGroup):

@@ -1,3 +1,3 @@
-"""Running an ADK eval set with and without routing. Private: nothing here is public API."""
+"""A real model with and without routing. Private: nothing here is public API."""
 
 __all__: list[str] = []

@@ -5,7 +5,6 @@ So both arms' tokens are counted by the code that counts them in production.
 """
 
 import asyncio
-import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,7 +19,7 @@ from smart_router_operator.compare.evaluator import AdkEvaluator, Scored
 from smart_router_operator.compare.pairs import CaseRun, RunPair
 from smart_router_operator.qualify.project import Project
 from smart_router_operator.trial.folder import Folder
-from smart_router_operator.trial.sidecar import running
+from smart_router_operator.trial.sidecar import running, without_own_settings
 
 _SHADOW = ("--mode", "shadow")
 _ACTIVE = ("--mode", "active", "--route-fraction", "1", "--holdout-fraction", "0")
@@ -38,8 +37,7 @@ def run_pairs(
 ) -> list[RunPair]:
     progress("Starting the router", 0)
     cases = [case for _ in range(repeats) for case in evaluator.cases]
-    # The user's variables are for their own sidecar, and might point these at their store.
-    variables = {k: v for k, v in os.environ.items() if not k.startswith("SMART_ROUTER_")}
+    variables = without_own_settings()
     records: dict[str, list[Session]] = {}  # by session id, one for each agent
     with tempfile.TemporaryDirectory(prefix="smart-router-") as scratch:
         folder = Folder(Path(scratch))

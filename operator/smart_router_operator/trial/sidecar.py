@@ -1,6 +1,7 @@
 """A local sidecar, for as long as one command runs."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,11 @@ def fetch_embedder(say: Callable[[str], None]) -> None:
 
         say(f"Downloading the embedding model {DEFAULT_LOCAL_MODEL}. This happens only once.")
         model_files(None)
+
+
+def without_own_settings() -> dict[str, str]:
+    """The user's variables are for their own sidecar, and might point ours at their store."""
+    return {name: it for name, it in os.environ.items() if not name.startswith("SMART_ROUTER_")}
 
 
 @contextmanager

@@ -19,6 +19,11 @@ from smart_router.engine.conversation import ToolCall, Toolset, compact
 from smart_router.engine.state import Answer
 from smart_router.protocol import CALL_TOOL, FIND_TOOLS, Tool
 
+# tests/real_model/wording.py tries these beside other wordings.
+_FINDS = "Gets you more tools. Call it before you say that you cannot do something."
+_CALLS = "Calls a tool whose declaration is given in the conversation."
+_HANDS = "More tools, to use through {}:"
+
 # About 6,000 tokens, or 1,000 names. A longer list is given as groups.
 MOST_LISTED_CHARACTERS = 24_000
 _MOST_NAMED = 32
@@ -41,7 +46,7 @@ def call_tool(name: str = CALL_TOOL) -> Tool:
     arguments = {"type": "object", "additionalProperties": True}
     return Tool(
         name=name,
-        description="Calls a tool whose declaration is given in the conversation.",
+        description=_CALLS,
         parameters={
             "type": "object",
             "properties": {"name": {"type": "string"}, "arguments": arguments},
@@ -57,8 +62,7 @@ def find_tools(listed: frozenset[str], has_more: bool = False) -> Tool:
     names = f" {'Some' if has_more else 'These'} exist: {_listing(sorted(listed))}"
     return Tool(
         name=FIND_TOOLS,
-        description="Gets you more tools. Call it before you say that you cannot do something."
-        + (names if listed else ""),
+        description=_FINDS + (names if listed else ""),
         parameters={"type": "object", "properties": {"query": query}, "required": ["query"]},
     )
 
@@ -75,7 +79,7 @@ def _listing(names: list[str]) -> str:
 
 def hand_over_text(tools: Iterable[Tool], dispatcher: str = CALL_TOOL) -> str:
     lines = (compact(_declaration(tool)) for tool in tools)
-    return "\n".join([f"More tools, to use through {dispatcher}:", *lines])
+    return "\n".join([_HANDS.format(dispatcher), *lines])
 
 
 def result_of(answer: Answer, tools: Toolset, dispatcher: str | None) -> dict[str, Any]:

@@ -25,12 +25,12 @@ def resender(own: Sender, wanted_output: int) -> Resender | None:
 
     async def send(edit: Edit) -> Reply:
         async with await sender.send(edit) as upstream:
-            return await _reply(upstream, sender.dialect)
+            return await whole_reply(upstream, sender.dialect)
 
     return Resender(send, most_output)
 
 
-async def _reply(upstream: aiohttp.ClientResponse, dialect: JsonDialect) -> Reply:
+async def whole_reply(upstream: aiohttp.ClientResponse, dialect: JsonDialect) -> Reply:
     decode = decoder_for(upstream.headers.get("Content-Encoding", ""))
     text = decoded(decode, await upstream.read())
     if upstream.status != HTTPStatus.OK:

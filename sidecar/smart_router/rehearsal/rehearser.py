@@ -17,11 +17,10 @@ from smart_router.client.advisor import Advisor, RunningStep
 from smart_router.client.transport import SidecarError
 from smart_router.engine.conversation import Conversation, Reply
 from smart_router.engine.edit import Edit
-from smart_router.engine.questions import Question
 from smart_router.limits import MIB
-from smart_router.protocol import CHARS_PER_TOKEN, Rehearsal, RehearsalRequest, Wire
+from smart_router.protocol import CHARS_PER_TOKEN, Rehearsal, RehearsalRequest
 from smart_router.rehearsal.sampling import Sampler
-from smart_router.rehearsal.scene import Playing, Scene, wanted_output
+from smart_router.rehearsal.scene import Ask, Playing, Scene, wanted_output
 
 _SIDECAR_SECONDS = 5
 _LONGEST_SECONDS = 600
@@ -111,10 +110,6 @@ class Rehearser:
             output_tokens=resender.most_output,
         )
 
-        async def ask(question: Question) -> Wire | None:
-            catalog = self._advisor.catalog(scene.control.identity.agent, conversation.tools)
-            return await self._advisor.answer(question, catalog, _SIDECAR_SECONDS)
-
         async def send(edit: Edit) -> Reply | None:
             nonlocal calls
             calls += 1
@@ -126,7 +121,7 @@ class Rehearser:
 
         if not await self._reserve(reservation):
             return
-        playing = Playing(scene, real, ask, send)
+        playing = Playing(scene, real, asking(self._advisor, scene), send)
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(playing.play(), _LONGEST_SECONDS)
@@ -165,6 +160,12 @@ class Rehearser:
         """Without the error's message, which may quote a request or a key."""
         self._count("fault")
         self._advisor.notices.warn(f"A rehearsal failed with {type(error).__name__}.")
+
+
+def asking(advisor: Advisor, scene: Scene) -> Ask:
+    """Takes a rehearsal's searches to the sidecar."""
+    catalog = advisor.catalog(scene.control.identity.agent, scene.conversation.tools)
+    return lambda question: advisor.answer(question, catalog, _SIDECAR_SECONDS)
 
 
 def prompt_tokens(conversation: Conversation, real: Reply) -> float:

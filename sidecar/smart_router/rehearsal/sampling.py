@@ -19,9 +19,13 @@ class Sampler:
         self._random = random
         self._seen = Counter(dict.fromkeys(Need, _ASSUMED_STEPS))
 
+    def chance(self, need: Need) -> float:
+        """For the next step, which has this need."""
+        chance = _EMPHASIS[need] * self._seen[Need.ABSENT] / self._seen[need]
+        self._seen[need] += 1
+        return min(max(chance, _LEAST_CHANCE), 1)
+
     def weight(self, need: Need) -> float | None:
         """How many steps this one stands for, or None if it is passed over."""
-        chance = _EMPHASIS[need] * self._seen[Need.ABSENT] / self._seen[need]
-        chance = min(max(chance, _LEAST_CHANCE), 1)
-        self._seen[need] += 1
+        chance = self.chance(need)
         return 1 / chance if self._random.random() < chance else None

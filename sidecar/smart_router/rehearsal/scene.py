@@ -75,6 +75,7 @@ class Playing:
     real: Reply
     ask: Ask
     send: Send
+    routed_tools: list[str] = field(default_factory=list)  # those that the routed take called
     _takes: dict[str, Take] = field(default_factory=dict)
 
     async def play(self) -> None:
@@ -83,7 +84,8 @@ class Playing:
         await self._take("unchanged", scene.control, scene.context)
         if policy and self._takes["unchanged"].label:
             active = policy.model_copy(update={"mode": Mode.ACTIVE})
-            await self._take("routed", scene.routed, replace(scene.context, policy=active))
+            calls = await self._take("routed", scene.routed, replace(scene.context, policy=active))
+            self.routed_tools = [name for name, _ in calls or ()]
 
     def record(self, name: str, weight: float) -> Rehearsal:
         scene, route = self.scene, self.scene.routed.state.route
@@ -97,7 +99,7 @@ class Playing:
             **self._takes,
         )
 
-    async def _take(self, name: str, start: Dialogue, context: Context) -> None:
+    async def _take(self, name: str, start: Dialogue, context: Context) -> Calls | None:
         dialogue = Dialogue(start.identity, start.state)
         context = Context(context.policy, copy.deepcopy(context.habits), context.now)
         turn, take = dialogue.turn, Take()
@@ -108,6 +110,7 @@ class Playing:
                 real = [call for call in _named(self.real.calls) if call[0] not in awaited]
                 asked = context.counts["find_tools"] > 0
                 take = compared(real, calls, self.scene.undeclared, asked=asked)
+            return calls
         finally:
             billed = {"usage": turn.usage, "uncounted": turn.uncounted}
             self._takes[name] = take.model_copy(update=billed)

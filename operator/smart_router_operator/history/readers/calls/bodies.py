@@ -59,8 +59,10 @@ def api_of_request(request: Json) -> str | None:
     """By shape alone. Plain text messages read the same in Chat Completions and in Messages."""
     if "contents" in request:
         return "gemini"
+    if "input" in request and ("messages" not in request or _is_for_responses(request)):
+        return "responses"
     if "messages" not in request:
-        return "responses" if "input" in request else None
+        return None
     entries = objects(request["messages"])
     if any(entry.get("tool_calls") for entry in entries):
         return "chat"
@@ -71,6 +73,13 @@ def api_of_request(request: Json) -> str | None:
         or any(block.get("type") in _CLAUDE_BLOCKS for block in blocks)
     )
     return "messages" if claude else "chat"
+
+
+def _is_for_responses(request: Json) -> bool:
+    """Other logs keep Chat's messages under `input` too."""
+    parts = [*objects(request.get("tools")), *objects(request["input"])]
+    flat = (each.get("type") in ("function", "function_call") and "name" in each for each in parts)
+    return "instructions" in request or any(flat)
 
 
 def api_of_reply(body: Json) -> str | None:

@@ -1,0 +1,1 @@
+"""Rehearses steps from a log, for any framework: `compare --history`."""
