@@ -101,7 +101,7 @@ async def test_the_others_go_on_and_its_apps_and_refusals_are_forgotten(api, cap
         api.namespaces["shop"], api.roles = TERMINATING, {"bank"}
         about = Kind.REPLICA_SET.header() | {"name": "web", "uid": "web"}
         event = {"metadata": {"name": "e"}, "involvedObject": about}
-        operator._refusals.hear(api.create(Kind.EVENT, event))
+        operator._monitors.hear_refusal(api.create(Kind.EVENT, event))
         await until(lambda: api.watched == ["bank"])
         assert (operator._why_not_ready(), list(operator._cache.apps())) == (None, [])
         await operator._check_refusals()

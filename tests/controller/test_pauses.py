@@ -7,7 +7,6 @@ import pytest
 
 from smart_router_operator.api import names
 from smart_router_operator.controller.lifecycle.pauses import pause_for
-from smart_router_operator.controller.runtime.monitors import RefusalMonitor
 from smart_router_operator.controller.state import AppKey
 from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.requests import Kind
@@ -242,12 +241,11 @@ def refuse_pods(world, message, kind=Kind.REPLICA_SET, template=None):
     status = {"desiredNumberScheduled": 1}
     made = world.api.create(kind, {"metadata": {"name": "web"}, "spec": spec, "status": status})
     about = kind.header() | {"name": "web", "uid": made["metadata"]["uid"]}
-    monitor = RefusalMonitor(world.api, world.observed, lambda keys: None)
     event = {"metadata": {"name": "e"}, "involvedObject": about, "message": message}
-    monitor.hear(world.api.create(Kind.EVENT, event))
+    world.observed.hear_refusal(world.api.create(Kind.EVENT, event))
 
     def look(**span):
-        asyncio.run(monitor.look())
+        asyncio.run(world.observed.check_refusals())
         world.wait(**span)
 
     look()

@@ -3,7 +3,8 @@
 import pytest
 
 from smart_router.storage.store import StoreAddress
-from smart_router_operator.controller.runtime.monitors import RIGHTS, StoreMonitor, missing_rights
+from smart_router_operator.controller.runtime.cache import ClusterCache
+from smart_router_operator.controller.runtime.monitors import RIGHTS, Monitors
 from smart_router_operator.kube.client import ApiError
 from smart_router_operator.kube.lease import Lease
 from smart_router_operator.kube.requests import Kind
@@ -63,11 +64,18 @@ class Authorizer:
 
 
 async def test_a_right_is_missing_only_if_no_authorizer_grants_it():
-    assert await missing_rights(Authorizer(), ["shop"]) == ["delete pods in shop"]
+    monitors = Monitors(Authorizer(), ClusterCache(), list)
+    await monitors.check_rights(["shop"])
+    assert monitors.missing_rights == ("delete pods in shop",)
 
 
 async def test_a_store_is_down_after_three_silences_and_a_bucket_is_not_asked(unused_tcp_port):
-    monitor, store = StoreMonitor(), StoreAddress(url=f"https://127.0.0.1:{unused_tcp_port}")
-    faults = [await monitor.look(store) for _ in range(4)]
-    assert [each and each.reason for each in faults] == [None, None, "StoreDown", "StoreDown"]
-    assert await StoreMonitor().look(StoreAddress(url="gs://bucket")) is None
+    async def faults(url):
+        monitors = Monitors(None, ClusterCache(), list)
+        for _ in range(4):
+            await monitors.check_store(StoreAddress(url=url))
+            yield monitors.store_fault and monitors.store_fault.reason
+
+    silent = [each async for each in faults(f"https://127.0.0.1:{unused_tcp_port}")]
+    assert silent == [None, None, "StoreDown", "StoreDown"]
+    assert {each async for each in faults("gs://bucket")} == {None}

@@ -10,7 +10,7 @@ from smart_router.storage.store import StoreAddress
 from smart_router_operator.api import names
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
-from smart_router_operator.controller.runtime.monitors import Observations
+from smart_router_operator.controller.runtime.monitors import Monitors
 from smart_router_operator.controller.runtime.reconciler import AppKeys, Reconciler
 from smart_router_operator.controller.state import AppKey, Installation
 from smart_router_operator.kube.requests import Kind
@@ -46,7 +46,7 @@ class World:
     def __init__(self, app="support"):
         self.app, self.api, self.sidecars = app, MemoryApi(), Sightings()
         self.installation = INSTALLATION
-        self.observed = Observations()
+        self.observed = Monitors(self.api, ClusterCache(), lambda apps: None)
         self.automatic = True  # reconcile after each step
         self.restart_operator()
 
@@ -65,10 +65,8 @@ class World:
     def reconcile(self):
         """Returns the writes that it made."""
         already = len(self.api.written)
-        parts = self.api, self.cache, self.sidecars, self.keys, self.metrics
-        reconciler = Reconciler(
-            *parts, lambda: self.installation, lambda: self.api.now, self.observed
-        )
+        parts = self.api, self.cache, self.observed, self.sidecars, self.keys, self.metrics
+        reconciler = Reconciler(*parts, lambda: self.installation, lambda: self.api.now)
         self.next_pass = asyncio.run(reconciler.reconcile(AppKey(NAMESPACE, self.app)))
         return self.api.written[already:]
 

@@ -23,9 +23,9 @@ from smart_router_operator.api.records import (
 from smart_router_operator.api.specs import GenerationSpec, Limits
 from smart_router_operator.api.verdicts import Share
 from smart_router_operator.controller.lifecycle.lineage import Lineage
+from smart_router_operator.controller.plan import status_writes
 from smart_router_operator.controller.runtime import objects
 from smart_router_operator.controller.state import AppKey
-from smart_router_operator.controller.status.status_writes import status_writes
 from smart_router_operator.jobs import ledger
 from smart_router_operator.kube.requests import Kind
 from smart_router_operator.watchdog.epochs import review_history

@@ -82,23 +82,17 @@ class Children:
         idle = {"split": Split(), "generation": None} if must_idle(app) else {}
         self.served = self.rollout.model_copy(update=idle)
 
-    def config_map(self) -> Json | None:
-        """Owned by all of the app's resources, so that it goes with the last of them."""
+    def config_maps(self, pause: InjectionPause | None) -> Iterator[Json]:
         app = self._app
-        owners: list[Object] = [line.applied for line in self._lineage.lines]
-        owners += [*app.new, *app.unreadable, *([app.holdout] if app.holdout else [])]
-        if not owners:
-            return None
-        return {
-            "metadata": self._metadata(names.rollout_name(app.key.name), owners),
-            "data": {ROLLOUT_KEY: self.served.model_dump_json(exclude_unset=True, indent=2)},
-        }
-
-    def pause_config_map(self, pause: InjectionPause) -> Json:
-        return {
-            "metadata": self._metadata(names.pause_name(self._app.key.name), []),
-            "data": {names.PAUSE_KEY: pause.model_dump_json(indent=2)},
-        }
+        if pause:
+            metadata = self._metadata(names.pause_name(app.key.name), [])
+            yield {"metadata": metadata, "data": {names.PAUSE_KEY: pause.model_dump_json(indent=2)}}
+        # All of the app's resources own the rollout, so that it goes with the last of them.
+        applied = (line.applied for line in self._lineage.lines)
+        if owners := [*applied, *app.new, *app.unreadable, *filter(None, [app.holdout])]:
+            metadata = self._metadata(names.rollout_name(app.key.name), owners)
+            rollout = self.served.model_dump_json(exclude_unset=True, indent=2)
+            yield {"metadata": metadata, "data": {ROLLOUT_KEY: rollout}}
 
     def training_job(self, line: Line) -> Json:
         head, inputs = line.head, JobSources()

@@ -19,6 +19,9 @@ class AppKey(NamedTuple):
     namespace: str
     name: str
 
+    def subject(self, resource: str) -> str:
+        return f"{self.namespace}/{self.name}/{resource}"
+
 
 @dataclass(frozen=True)
 class Installation:
@@ -128,14 +131,10 @@ class Holdout(Resource):
 
 @dataclass(frozen=True, kw_only=True)
 class ManagedObject(Object):
-    """A rollout ConfigMap or a CronJob."""
+    """A ConfigMap or a CronJob."""
 
     digest: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class PauseConfigMap(Object):
-    pause: InjectionPause | None  # None if it is damaged
+    pause: InjectionPause | None = None  # in the ConfigMap that holds one, unless it is damaged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,7 +209,6 @@ class App:
     taken_names: Container[str] = ()  # of every generation in the namespace
     # The writes that the API server has refused in this pass, with its reasons.
     refusals: Mapping[tuple[Kind, str], str] = field(default_factory=dict)
-    pause_config_map: PauseConfigMap | None = None
     rules: tuple[NamespaceRule, ...] = ()
     refused_workloads: tuple[RefusedWorkload, ...] = ()
     store_fault: Fault | None = None
@@ -218,15 +216,12 @@ class App:
 
     @property
     def pause(self) -> InjectionPause | None:
-        return self.pause_config_map.pause if self.pause_config_map else None
+        return next((child.pause for child in self.children if child.pause), None)
 
     @property
     def artifact_fault(self) -> bool:
         """A sidecar says that the store has lost or damaged the Live artifact."""
         return any(seen.status.artifact_fault for seen in self.sightings.values())
-
-    def subject(self, name: str) -> str:
-        return subject(self.key, name)
 
     def child(self, kind: Kind, name: str) -> ManagedObject | None:
         return next((it for it in self.children if (it.kind, it.name) == (kind, name)), None)
@@ -238,7 +233,3 @@ class App:
         """With these in place of their namesakes, or added."""
         by_name = {each.name: each for each in (*self.generations, *changed)}
         return replace(self, generations=tuple(by_name.values()))
-
-
-def subject(app: AppKey, name: str) -> str:
-    return f"{app.namespace}/{app.name}/{name}"

@@ -45,7 +45,7 @@ def advance(app: App, now: datetime) -> App:
 def _enrol(app: App, now: datetime) -> App:
     for new in sorted(app.new, key=lambda each: (each.created, each.name)):
         record = Record(
-            subject=app.subject(new.name),
+            subject=app.key.subject(new.name),
             line=new.name,
             line_id=new.uid,
             intent=_next_intent(app),
@@ -97,7 +97,7 @@ def _successor(app: App, line: Line, trigger: Trigger, now: datetime) -> Generat
     numbered = ((n, names.successor_name(applied.name, n)) for n in count(line.last_number + 1))
     number, name = next(each for each in numbered if each[1] not in app.taken_names)
     record = Record(
-        subject=app.subject(name),
+        subject=app.key.subject(name),
         line=applied.name,
         line_id=applied.record.line_id,
         number=number,
@@ -216,7 +216,7 @@ def _take_verdicts(app: App, now: datetime) -> App:
         if result and result.withdraw and not settings.dry_run:
             app = _withdraw(app, job.artifact, result.message, now)
     record = HoldoutRecord(
-        subject=app.subject(holdout.name),
+        subject=app.key.subject(holdout.name),
         schedule=settings.schedule,
         expected_since=since,
         reading=reading,

@@ -7,19 +7,22 @@ import logging
 import ssl
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import aiohttp
 
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.api import names
+from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.state import App, AppKey, Fault
 from smart_router_operator.kube import workloads
-from smart_router_operator.kube.client import ApiError, AsyncCluster
+from smart_router_operator.kube.client import AsyncCluster
 from smart_router_operator.kube.requests import Json, Kind, WriteRequest
 from smart_router_operator.kube.workloads import RefusedWorkload
 
-_FAILURES_BEFORE_DOWN = 3  # fewer may be a restart
+_SILENCES_BEFORE_DOWN = 3  # fewer may be a restart
+_STORE_FULL = Fault("StoreFull", "The store is full. Enlarge it, or lower history.retentionDays")
+_RIGHTS_SHOWN = 5
 _PROBE_TIMEOUT = aiohttp.ClientTimeout(total=4)
 # In each namespace that it watches. The chart grants exactly these.
 RIGHTS = {
@@ -42,11 +45,16 @@ RIGHTS = {
 _log = logging.getLogger(__name__)
 
 
-@dataclass
-class Observations:
-    store_fault: Fault | None = None
-    missing_rights: tuple[str, ...] = ()
-    refused: dict[AppKey, tuple[RefusedWorkload, ...]] = field(default_factory=dict)
+class Monitors:
+    def __init__(
+        self, api: AsyncCluster, cache: ClusterCache, changed: Callable[[Iterable[AppKey]], None]
+    ) -> None:
+        self.store_fault: Fault | None = None
+        self.missing_rights: tuple[str, ...] = ()
+        self.refused: dict[AppKey, tuple[RefusedWorkload, ...]] = {}
+        self._api, self._cache, self._changed = api, cache, changed
+        self._refusals: dict[str, Json] = {}  # each workload's latest Event, by the workload's UID
+        self._store_silences = 0
 
     def added_to(self, app: App) -> App:
         return replace(
@@ -56,37 +64,23 @@ class Observations:
             refused_workloads=self.refused.get(app.key, ()),
         )
 
+    def hear_refusal(self, event: Json) -> None:
+        uid = event["involvedObject"].get("uid", "")
+        self._refusals[uid] = max(event, self._refusals.get(uid, event), key=workloads.happened_at)
 
-class RefusalMonitor:
-    """Follows each workload with a `FailedCreate` Event until it has its pods."""
-
-    def __init__(
-        self,
-        api: AsyncCluster,
-        observations: Observations,
-        changed: Callable[[Iterable[AppKey]], None],
-    ) -> None:
-        self._api, self._observations, self._changed = api, observations, changed
-        self._latest: dict[str, Json] = {}  # by the workload's UID
-
-    def hear(self, event: Json) -> None:
-        if workloads.workload_of(event):
-            uid = event["involvedObject"].get("uid", "")
-            known = self._latest.get(uid, event)
-            self._latest[uid] = max(event, known, key=workloads.happened_at)
-
-    async def look(self, deleted_namespaces: Container[str] = ()) -> None:
-        before = self._observations.refused
+    async def check_refusals(self, deleted_namespaces: Container[str] = ()) -> None:
+        """Follows each workload with a `FailedCreate` Event until it has its pods."""
+        before = self.refused
         began = {each.uid: each.first_at for found in before.values() for each in found}
         after: defaultdict[AppKey, tuple[RefusedWorkload, ...]] = defaultdict(tuple)
-        for uid, event in list(self._latest.items()):
+        for uid, event in list(self._refusals.items()):
             namespace = event["metadata"]["namespace"]
             if namespace not in deleted_namespaces and (found := await self._refusal(event)):
                 key = AppKey(namespace, found.app)
                 after[key] += (replace(found, first_at=began.get(uid, found.first_at)),)
-            elif self._latest[uid] is event:
-                del self._latest[uid]
-        self._observations.refused = dict(after)
+            elif self._refusals[uid] is event:
+                del self._refusals[uid]
+        self.refused = dict(after)
         self._changed([key for key in {*before, *after} if before.get(key) != after.get(key)])
 
     async def _refusal(self, event: Json) -> RefusedWorkload | None:
@@ -94,29 +88,31 @@ class RefusalMonitor:
         workload = await self._api.get(*address) if address else None
         return workloads.refusal(event, workload) if workload else None
 
-
-class StoreMonitor:
-    """Asks the built-in store, since an app with no traffic would never find out."""
-
-    def __init__(self) -> None:
-        self._failures = 0
-        self._fault: Fault | None = None
-
-    async def look(self, store: StoreAddress) -> Fault | None:
-        if not store.url.startswith("https://"):
-            return None
+    async def check_store(self, store: StoreAddress) -> None:
+        """Asks the built-in store, since an app with no traffic would never find out."""
+        before = self.store_fault
         try:
-            full = await _is_full(store)
+            full = store.url.startswith("https://") and await _is_full(store)
         except (aiohttp.ClientError, OSError) as error:
-            self._failures += 1
-            if self._failures == _FAILURES_BEFORE_DOWN:
+            self._store_silences += 1
+            if self._store_silences == _SILENCES_BEFORE_DOWN:
                 _log.warning("the store does not answer: %r", error)
                 message = f"The store at {store.url} does not answer. Check that its pod runs"
-                self._fault = Fault("StoreDown", message)
+                self.store_fault = Fault("StoreDown", message)
         else:
-            message = "The store's volume is full. Enlarge it, or lower history.retentionDays"
-            self._failures, self._fault = 0, Fault("StoreFull", message) if full else None
-        return self._fault
+            self._store_silences, self.store_fault = 0, _STORE_FULL if full else None
+        if self.store_fault != before:
+            self._changed(self._cache.apps())
+
+    async def check_rights(self, scopes: Sequence[str | None]) -> None:
+        found = await _missing_rights(self._api, scopes)
+        if more := found[_RIGHTS_SHOWN:]:
+            found = [*found[:_RIGHTS_SHOWN], f"and {len(more)} more"]
+        if found:
+            _log.error("the operator lacks these rights: %s", ", ".join(found))
+        if tuple(found) != self.missing_rights:
+            self.missing_rights = tuple(found)
+            self._changed(self._cache.apps())
 
 
 async def _is_full(store: StoreAddress) -> bool:
@@ -126,18 +122,7 @@ async def _is_full(store: StoreAddress) -> bool:
         return bool((await answer.json()).get("full"))
 
 
-async def is_deleted(api: AsyncCluster, namespace: str) -> bool:
-    """A namespace takes our Role with it, as soon as its deletion begins."""
-    try:
-        found = await api.get(Kind.NAMESPACE, "", namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return False  # we cannot tell, so a missing right there is still reported
-    return found is None or "deletionTimestamp" in found["metadata"]
-
-
-async def missing_rights(api: AsyncCluster, scopes: Sequence[str | None]) -> list[str]:
+async def _missing_rights(api: AsyncCluster, scopes: Sequence[str | None]) -> list[str]:
     """Such as "delete pods in shop". The scope None is the whole cluster."""
     missing = []
     for namespace in (each or "" for each in scopes):

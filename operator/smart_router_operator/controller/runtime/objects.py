@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from smart_router.errors import first_problem
+from smart_router.protocol import Wire
 from smart_router_operator.api import names
 from smart_router_operator.api.records import HoldoutRecord, InjectionPause, Record
 from smart_router_operator.api.specs import GenerationSpec, HoldoutSpec
@@ -22,16 +23,15 @@ from smart_router_operator.controller.state import (
     NamespaceRule,
     NewGeneration,
     Object,
-    PauseConfigMap,
     Pod,
     Unreadable,
-    subject,
 )
 from smart_router_operator.controller.webhook.injection import find_sidecar
 from smart_router_operator.controller.webhook.proxying import has_proxy
 from smart_router_operator.kube.requests import Json, Kind
 
 _Record = TypeVar("_Record", Record, HoldoutRecord)
+_Stored = TypeVar("_Stored", bound=Wire)
 _Object = TypeVar("_Object", bound=Object)
 _RULES = (Kind.LIMIT_RANGE, Kind.RESOURCE_QUOTA)
 WHOLE_NAMESPACE = "*"  # stands for the app of those two kinds. No label can have this value
@@ -82,10 +82,10 @@ def read(kind: Kind, body: Json, app: AppKey) -> Object:
     if kind in _RULES:
         used = (body.get("status") or {}).get("used") or {}
         return NamespaceRule(**common, spec=body.get("spec") or {}, used=used)
-    if kind is Kind.CONFIG_MAP and meta["name"] == names.pause_name(app.name):
-        return PauseConfigMap(**common, pause=_pause(body.get("data") or {}))
     if kind is Kind.CONFIG_MAP:
-        return ManagedObject(**common, digest=names.digest(body.get("data")))
+        data = body.get("data") or {}
+        pause = _parsed(InjectionPause, data.get(names.PAUSE_KEY))
+        return ManagedObject(**common, digest=names.digest(data), pause=pause)
     if kind is Kind.CRON_JOB:
         # Admission may rewrite a pod template, so comparing that would write for ever.
         return ManagedObject(**common, digest=notes.get(names.DIGEST_ANNOTATION, ""))
@@ -95,7 +95,7 @@ def read(kind: Kind, body: Json, app: AppKey) -> Object:
         "status": body.get("status") or {},
     }
     try:
-        return _resource(body.get("spec") or {}, notes, subject(app, meta["name"]), common)
+        return _resource(body.get("spec") or {}, notes, app.subject(meta["name"]), common)
     except ValidationError as error:
         return Unreadable(**common, problem=first_problem(error))
 
@@ -115,7 +115,6 @@ def gather(key: AppKey, objects: Iterable[Object]) -> App:
         children=every(ManagedObject),
         jobs=every(Job),
         pods=every(Pod),
-        pause_config_map=next(iter(every(PauseConfigMap)), None),
         rules=every(NamespaceRule),
     )
 
@@ -138,16 +137,13 @@ def _resource(spec: Json, notes: Json, subject: str, common: Json) -> Object:
 
 def _record(model: type[_Record], notes: Json, subject: str) -> _Record | None:
     """One that is damaged, or came with a copy of another object, counts as none."""
-    try:
-        record = model.model_validate_json(notes.get(names.RECORD_ANNOTATION, ""))
-    except ValidationError:
-        return None
-    return record if record.subject == subject else None
+    record = _parsed(model, notes.get(names.RECORD_ANNOTATION))
+    return record if record and record.subject == subject else None
 
 
-def _pause(data: Json) -> InjectionPause | None:
+def _parsed(model: type[_Stored], text: str | None) -> _Stored | None:
     try:
-        return InjectionPause.model_validate_json(data.get(names.PAUSE_KEY, ""))
+        return model.model_validate_json(text or "")
     except ValidationError:
         return None
 

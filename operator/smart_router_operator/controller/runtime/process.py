@@ -23,9 +23,9 @@ from smart_router.storage.store import StoreAddress
 from smart_router_operator.api import names
 from smart_router_operator.api.statuses import OPERATOR_FORBIDDEN, OPERATOR_UNREADY
 from smart_router_operator.controller.lifecycle.pauses import pause_for
-from smart_router_operator.controller.runtime import monitors
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
+from smart_router_operator.controller.runtime.monitors import Monitors
 from smart_router_operator.controller.runtime.reconciler import AppKeys, AppWorkers, Reconciler
 from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
@@ -41,7 +41,6 @@ _RESYNC_SECONDS = 60  # also how late an expiry or an overdue watchdog may show
 _EVENT_GRACE_SECONDS = 3
 _REFUSALS_SECONDS, _STORE_SECONDS, _RIGHTS_SECONDS = 3, 5, 15
 _DRAIN_SECONDS = 5  # for the webhook's Service to stop sending pods here
-_RIGHTS_SHOWN = 5
 _MAX_REVIEW_BYTES = 8 * 2**20  # the API server takes objects of 3 MiB
 _log = logging.getLogger(__name__)
 
@@ -66,10 +65,9 @@ class _Operator:
         self._api = AsyncCluster(own_cluster())
         identity = socket.gethostname()  # the pod's name
         self._lease = Lease(self._api, *settings.lease, identity) if settings.lease else None
-        self._observed, self._store = monitors.Observations(), monitors.StoreMonitor()
-        self._refusals = monitors.RefusalMonitor(self._api, self._observed, self._enqueue)
+        self._monitors = Monitors(self._api, self._cache, self._enqueue)
         self._watches = Watches(
-            self._api, self._cache, settings.namespaces, self._enqueue, self._refusals.hear
+            self._api, self._cache, settings.namespaces, self._enqueue, self._monitors.hear_refusal
         )
         self._workers: AppWorkers | None = None  # while this replica leads
         self._not_loaded: str | None = "it is still starting"
@@ -109,7 +107,7 @@ class _Operator:
 
     def _why_not_ready(self) -> Fault | None:
         """An operator that could not undo its own harm must not inject."""
-        if missing := self._observed.missing_rights:
+        if missing := self._monitors.missing_rights:
             return Fault(OPERATOR_FORBIDDEN, f"it lacks these rights: {', '.join(missing)}")
         if refusal := self._lease and self._lease.refusal:
             return Fault(OPERATOR_FORBIDDEN, f"it lacks the right to its Lease: {refusal}")
@@ -157,12 +155,12 @@ class _Operator:
     async def _lead(self) -> None:
         _log.info("this replica reconciles")
         poller = StatusPoller(self._enqueue)
-        parts = self._api, self._cache, poller, AppKeys(self._api), self._metrics
-        reconciler = Reconciler(*parts, lambda: self._installation, observed=self._observed)
+        parts = self._api, self._cache, self._monitors, poller, AppKeys(self._api), self._metrics
+        reconciler = Reconciler(*parts, lambda: self._installation)
         workers = self._workers = AppWorkers(reconciler.reconcile, self._metrics)
         self._metrics.leader.set(1)
         try:
-            workers.enqueue({*self._cache.apps(), *self._observed.refused})
+            workers.enqueue({*self._cache.apps(), *self._monitors.refused})
             while await self._may_lead():
                 await asyncio.sleep(RENEW_SECONDS)
             _log.warning("this replica has lost the Lease")
@@ -174,23 +172,13 @@ class _Operator:
 
     async def _check_rights(self) -> None:
         await self._watches.rescope()
-        found = await monitors.missing_rights(self._api, self._watches.scopes())
-        if more := found[_RIGHTS_SHOWN:]:
-            found = [*found[:_RIGHTS_SHOWN], f"and {len(more)} more"]
-        if found:
-            _log.error("the operator lacks these rights: %s", ", ".join(found))
-        if tuple(found) != self._observed.missing_rights:
-            self._observed.missing_rights = tuple(found)
-            self._enqueue(self._cache.apps())
+        await self._monitors.check_rights(self._watches.scopes())
 
     async def _check_refusals(self) -> None:
-        await self._refusals.look(self._watches.deleted)
+        await self._monitors.check_refusals(self._watches.deleted)
 
     async def _check_store(self) -> None:
-        fault = await self._store.look(self._installation.store)
-        if fault != self._observed.store_fault:
-            self._observed.store_fault = fault
-            self._enqueue(self._cache.apps())
+        await self._monitors.check_store(self._installation.store)
 
     async def _resync(self, loaded: asyncio.Event) -> None:
         await loaded.wait()

@@ -19,7 +19,7 @@ from smart_router_operator.controller.plan import plan
 from smart_router_operator.controller.runtime import job_diagnosis, objects
 from smart_router_operator.controller.runtime.cache import Address, ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
-from smart_router_operator.controller.runtime.monitors import Observations
+from smart_router_operator.controller.runtime.monitors import Monitors
 from smart_router_operator.controller.runtime.status_poller import StatusPoller, wait
 from smart_router_operator.controller.state import App, AppKey, Installation, Job
 from smart_router_operator.controller.writes import Event, Write
@@ -84,12 +84,12 @@ class _Pass:
 class Reconciler:
     api: AsyncCluster
     cache: ClusterCache
+    monitors: Monitors
     sidecars: StatusPoller
     keys: AppKeys
     metrics: OperatorMetrics
     installation: Callable[[], Installation]
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-    observed: Observations = field(default_factory=Observations)
 
     async def reconcile(self, key: AppKey) -> float | None:
         """Returns the seconds after which to look again, if no event will say when."""
@@ -112,7 +112,7 @@ class Reconciler:
         return _RETRY_SECONDS if this.refusals or paused or app.artifact_fault else None
 
     def _plan(self, this: _Pass) -> tuple[App, list[Write]]:
-        app, installation = self.observed.added_to(self.cache.app(this.key)), self.installation()
+        app, installation = self.monitors.added_to(self.cache.app(this.key)), self.installation()
         now = self.clock().replace(microsecond=0)
         sightings = self.sidecars.sightings(app)
         app = replace(app, sightings=sightings or {}, refusals=this.refusals)

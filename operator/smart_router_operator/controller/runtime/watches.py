@@ -22,9 +22,8 @@ from smart_router_operator.controller.runtime.cache import (
     address_of,
     version_of,
 )
-from smart_router_operator.controller.runtime.monitors import is_deleted
 from smart_router_operator.controller.state import AppKey
-from smart_router_operator.kube.client import PAGE, AsyncCluster, own_cluster
+from smart_router_operator.kube.client import PAGE, ApiError, AsyncCluster, own_cluster
 from smart_router_operator.kube.requests import Json, Kind
 from smart_router_operator.kube.workloads import REFUSAL_EVENTS
 
@@ -74,7 +73,7 @@ class Watches:
 
     async def rescope(self) -> None:
         """Leaves out the namespaces that have been deleted, and takes back those that return."""
-        deleted = {each for each in self._namespaces if await is_deleted(self._api, each)}
+        deleted = {each for each in self._namespaces if await _is_deleted(self._api, each)}
         for each in deleted - self.deleted:
             _log.warning("the namespace %s has been deleted; remove it from watchNamespaces", each)
         if deleted != self.deleted:
@@ -159,6 +158,17 @@ class Watches:
             self.hear(kind, body, deleted=deleted)
         elif not deleted:
             self._refused(body)
+
+
+async def _is_deleted(api: AsyncCluster, namespace: str) -> bool:
+    """A namespace takes our Role with it, as soon as its deletion begins."""
+    try:
+        found = await api.get(Kind.NAMESPACE, "", namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False  # we cannot tell, so a missing right there is still reported
+    return found is None or "deletionTimestamp" in found["metadata"]
 
 
 async def watch_with_kopf(

@@ -22,60 +22,56 @@ from smart_router_operator.controller.status import serving_pods
 _TRY_AGAIN = f"edit a model field, or set the annotation {names.RETRAIN_ANNOTATION} to a new value"
 
 
-class LineStanding(NamedTuple):
+class Standing(NamedTuple):
     phase: Phase
     reason: str
     message: str
 
 
-def standing(app: App, lineage: Lineage, generation: Generation) -> LineStanding:
+def standing(app: App, lineage: Lineage, generation: Generation) -> Standing:
     record = generation.record
     if record.withdrawal or generation.sha256 in lineage.banned:
         figures = record.withdrawal.message if record.withdrawal else "It had the same artifact."
-        return LineStanding(
-            Phase.WITHDRAWN, "WatchdogFailed", f"Withdrawn by the watchdog. {figures}"
-        )
+        return Standing(Phase.WITHDRAWN, "WatchdogFailed", f"Withdrawn by the watchdog. {figures}")
     if lineage.withdrawn_by_user(generation):
-        return LineStanding(
-            Phase.WITHDRAWN, "Withdrawn", "Out of service while spec.withdrawn is set"
-        )
+        return Standing(Phase.WITHDRAWN, "Withdrawn", "Out of service while spec.withdrawn is set")
     if record.outcome is None:
         return _unfinished(app, lineage.line_of(generation))
     if record.outcome == "failed":
-        return LineStanding(Phase.FAILED, "TrainingFailed", record.message)
+        return Standing(Phase.FAILED, "TrainingFailed", record.message)
     if record.outcome == "rejected":
-        return LineStanding(Phase.REJECTED, "Rejected", record.message)
+        return Standing(Phase.REJECTED, "Rejected", record.message)
     if lineage.is_live(generation):
         return _live(app, lineage, generation)
     if lineage.is_held(generation):
-        return LineStanding(Phase.PENDING, "Pinned", f"Trained, but the Holdout pins {lineage.pin}")
+        return Standing(Phase.PENDING, "Pinned", f"Trained, but the Holdout pins {lineage.pin}")
     if record.outcome == "abandoned":
-        return LineStanding(Phase.SUPERSEDED, "Superseded", record.message)
+        return Standing(Phase.SUPERSEDED, "Superseded", record.message)
     message = f"Superseded by {lineage.live.name}" if lineage.live else "Superseded"
-    return LineStanding(Phase.SUPERSEDED, "Superseded", message)
+    return Standing(Phase.SUPERSEDED, "Superseded", message)
 
 
-def _unfinished(app: App, line: Line) -> LineStanding:
+def _unfinished(app: App, line: Line) -> Standing:
     job = app.job(training_job_name(line.head, line))
     if job is None and line.applied.spec.suspend:
-        return LineStanding(Phase.PENDING, "Suspended", "Not trained while spec.suspend is set")
+        return Standing(Phase.PENDING, "Suspended", "Not trained while spec.suspend is set")
     if job is None:
-        return LineStanding(Phase.PENDING, "Pending", "Waiting for its Job")
+        return Standing(Phase.PENDING, "Pending", "Waiting for its Job")
     if job.obstacle:
-        return LineStanding(Phase.PENDING, "JobWaiting", f"The Job cannot start. {job.obstacle}")
+        return Standing(Phase.PENDING, "JobWaiting", f"The Job cannot start. {job.obstacle}")
     doing = "Comparing it with the new Live one" if line.head.record.candidate else "Training"
-    return LineStanding(Phase.TRAINING, "Training", f"{doing} in the Job {job.name}")
+    return Standing(Phase.TRAINING, "Training", f"{doing} in the Job {job.name}")
 
 
-def _live(app: App, lineage: Lineage, live: Generation) -> LineStanding:
+def _live(app: App, lineage: Lineage, live: Generation) -> Standing:
     if lineage.expired(live):
         message = f"Expired on {lineage.expires_at(live):%Y-%m-%d}, so sidecars send every tool"
-        return LineStanding(Phase.LIVE, "Expired", message)
+        return Standing(Phase.LIVE, "Expired", message)
     if live.observing:
-        return LineStanding(Phase.LIVE, "Observing", _observing(app, lineage.line_of(live), live))
+        return Standing(Phase.LIVE, "Observing", _observing(app, lineage.line_of(live), live))
     if not live.trained:
-        return LineStanding(Phase.LIVE, "Unvalidated", live.record.message)
-    return LineStanding(Phase.LIVE, "Live", live.record.message)
+        return Standing(Phase.LIVE, "Unvalidated", live.record.message)
+    return Standing(Phase.LIVE, "Live", live.record.message)
 
 
 def _observing(app: App, line: Line, live: Generation) -> str:
@@ -138,7 +134,7 @@ def orphan_status(generation: Generation) -> GenerationStatus:
     return GenerationStatus(phase=Phase.WITHDRAWN, conditions=conditions)
 
 
-def _conditions(app: App, lineage: Lineage, it: Generation, own: LineStanding) -> list[Condition]:
+def _conditions(app: App, lineage: Lineage, it: Generation, own: Standing) -> list[Condition]:
     line = lineage.line_of(it)
     conditions = _of_line(app, lineage, line) if it.is_applied else _readiness(app, it, own)
     if own.phase is Phase.WITHDRAWN:
@@ -149,7 +145,7 @@ def _conditions(app: App, lineage: Lineage, it: Generation, own: LineStanding) -
     return conditions
 
 
-def _readiness(app: App, generation: Generation, own: LineStanding) -> list[Condition]:
+def _readiness(app: App, generation: Generation, own: Standing) -> list[Condition]:
     if own.phase is Phase.LIVE and own.reason != "Expired":
         return serving_pods.not_serving(app, generation) or ready(own.reason, own.message)
     if own.phase is Phase.SUPERSEDED:
