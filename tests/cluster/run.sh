@@ -61,16 +61,26 @@ prepare_harness() {
   build_images $IMAGES build
 }
 
+# Takes a command, and runs it for all the loaded images at once, with each one's name and archive.
+for_each_image() {
+  local image jobs=() job
+  for image in "${LOADED[@]}"; do
+    "$1" "$image" "$SCRATCH/${image/:/-}.tar" &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job"; done
+}
+
+save() { $IMAGES save "$1" "$2"; }
+load() { $CLUSTER load "$2" && rm "$2"; }
+
 set_up_harness() {
   prepare_harness
   $CLUSTER up &
-  local cluster=$! image
-  for image in "${LOADED[@]}"; do $IMAGES save "$image" "$SCRATCH/${image/:/-}.tar"; done
+  local cluster=$!
+  for_each_image save
   wait "$cluster"
-  for image in "$SCRATCH"/*.tar; do
-    $CLUSTER load "$image"
-    rm "$image"
-  done
+  for_each_image load
 }
 
 on_harness() {
