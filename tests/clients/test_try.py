@@ -11,11 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from smart_router.proxy.upstreams import BUILT_IN
 from smart_router_operator.history.readers import read_catalog, read_history
 from smart_router_operator.trial.sidecar import fetch_embedder
 from tests.clients.running import CLAUDE_CODE, HERE, environment
 from tests.proxy.wire import Reply
 from tests.support import cli
+from tests.support.installs import build_wheel, install
 from tests.support.sidecar import PATIENCE_SECONDS, eventually
 
 TRY = (sys.executable, "-P", "-m", "smart_router_operator", "try")
@@ -37,8 +39,8 @@ def options(providers, tmp_path):
     return {"cwd": tmp_path, "env": environment(providers, tmp_path), "text": True}
 
 
-def tried(options, *words, given=""):
-    argv = [*TRY, *words]
+def tried(options, *words, given="", program=TRY):
+    argv = [*program, *words]
     return subprocess.run(
         argv, input=given, capture_output=True, timeout=PATIENCE_SECONDS, **options
     )
@@ -48,23 +50,37 @@ def sessions(folder):
     return read_history([folder / "smart-router-try"])
 
 
-def test_an_agent_in_python_and_then_one_in_node_add_to_one_folder(options, providers, tmp_path):
-    providers.script[:] = [CALL]
-    python = (sys.executable, HERE / "agents/on_pydantic_ai.py", "openai:gpt-5.4")
-    first = tried(options, "openai", "--", *python)
-    assert (first.returncode, json.loads(first.stdout)["text"]) == (0, "Done."), first.stderr
-    assert first.stderr.startswith("Calls for openai go to https://api.openai.com/v1 ")
-    (session,) = sessions(tmp_path)
-    assert (session.reason, session.opening) == ("shadow", "Where is order 7?")
-    assert session.needed == {"find_order"}
-
-    providers.script[:] = [CALL]
-    node = ("node", HERE / "agents/on_vercel.js", "claude-sonnet-4-6")
-    second = tried(options, "openai", "anthropic", "--", *node)
-    assert (second.returncode, json.loads(second.stdout)["text"]) == (0, "Done."), second.stderr
-    assert [each.needed for each in sessions(tmp_path)] == [{"find_order"}] * 2
+def test_from_pip_install_one_command_reports_on_an_agent_in_python_and_one_in_node(
+    options, providers, tmp_path, tmp_path_factory
+):
+    place = tmp_path_factory.mktemp("install")
+    installed = install(f"{build_wheel(place)}[operator]", place / "venv") / "smart-router", "try"
     out = tmp_path / "smart-router-try"
+    agents = {
+        "openai": (sys.executable, HERE / "agents/on_pydantic_ai.py", "openai:gpt-5.4"),
+        "anthropic": ("node", HERE / "agents/on_vercel.js", "claude-sonnet-4-6"),
+    }
+    for runs, (api, agent) in enumerate(agents.items(), start=1):
+        providers.script[:] = [CALL]
+        done = tried(options, api, "--", *agent, program=installed)
+        assert (done.returncode, json.loads(done.stdout)["text"]) == (0, "Done."), done.stderr
+        assert done.stderr.startswith(f"Calls for {api} go to {BUILT_IN[api]} ")
+        assert done.stderr.endswith("Report: smart-router-try/report.html\n")
+        assert json.loads((out / "report.json").read_text())["estimate"]["sessions"] == runs
+    assert "find_order" in (out / "report.html").read_text(encoding="utf-8")
     assert [tool.name for tool in read_catalog(out / "tools.json")] == ["find_order"]
+    assert [(each.reason, each.opening, each.needed) for each in sessions(tmp_path)] == [
+        ("shadow", "Where is order 7?", {"find_order"})
+    ] * 2
+
+
+def test_a_step_is_rehearsed_though_the_command_ends_at_once(options, providers, tmp_path):
+    providers.script[:] = [Reply(calls=[("water_plant_39", {})])]
+    done = tried(options, "openai", "--rehearse-usd=1", "--top-up=lean", "--", *AGENT, "many")
+    assert (done.returncode, done.stdout) == (0, "None \n"), done.stderr
+    (session,) = sessions(tmp_path)
+    assert len(session.rehearsals) == 1
+    assert ["find_tools" in each.declared for each in providers.prompts].count(True) == 1
 
 
 def test_an_address_in_dotenv_stays_the_upstream_and_the_streams_are_the_commands(
@@ -149,6 +165,7 @@ def test_a_setting_that_the_sidecar_refuses_keeps_the_command_from_running(optio
         ("opnai -- true", 2, "must be openai, anthropic, gemini or NAME=URL"),
         ("openai=localhost:8000 -- true", 2, "http:// or https://"),
         ("openai=https://me:secret@gateway.example -- true", 2, "not a plain"),
+        ("openai --active --rehearse-usd 1 -- true", 2, "leave out --active"),
         ("openai --out . -- true", 2, "tools.json is not from an earlier `try`"),
         ("openai --out tools.json -- true", 2, "is a file"),
         ("openai -- no-such-program", 127, "no-such-program is not a command"),

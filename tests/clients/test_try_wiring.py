@@ -5,7 +5,7 @@ import pytest
 from smart_router.errors import InputError
 from smart_router.proxy.upstreams import BUILT_IN
 from smart_router_operator.trial.settings import others_in_this_folder, settings_of
-from smart_router_operator.trial.silence import why_no_call
+from smart_router_operator.trial.silence import remarks, why_no_call
 from smart_router_operator.trial.wiring import addresses_of, override_risk, refuse_to_guess, wire
 
 GATEWAY = "https://gateway.example/v1"
@@ -129,3 +129,17 @@ def test_a_server_with_another_name_is_reached_through_its_own_variables(env, va
 )
 def test_the_likely_cause_of_no_call_is_given(source, named, status, said):
     assert said in why_no_call(source, [named], None, status)
+
+
+@pytest.mark.parametrize(
+    ("events", "recorded", "said"),
+    [
+        ({"request": 2}, False, "none of them had tools"),
+        ({"request": 2, "upstream_failed": 1}, True, "could not reach"),
+        ({"request": 2, "tool_search": 1}, True, "passed on unrecorded"),
+        ({"request": 2, "litellm_left_responses": 2}, True, "openai/responses/MODEL"),
+    ],
+)
+def test_what_the_proxy_met_is_told(events, recorded, said):
+    (line,) = remarks(events, recorded=recorded)
+    assert said in line

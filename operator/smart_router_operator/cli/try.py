@@ -1,6 +1,5 @@
 import os
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -79,6 +78,8 @@ def command(
     from smart_router_operator.trial.folder import KEYS, Folder
     from smart_router_operator.trial.settings import others_in_this_folder, settings_of
 
+    if active and rehearse_usd:
+        raise InputError("only a session in shadow is rehearsed, so leave out --active")
     argv, folder = context.meta["command"], Folder(out)
     addresses, settings = wiring.addresses_of(apis or []), settings_of(argv, os.environ)
     wiring.refuse_to_guess(apis or [], settings, others_in_this_folder())
@@ -106,12 +107,14 @@ def command(
             ours[SIDECAR_URL_VARIABLE] = proxy.url
             status = command.run(argv, {**settings.environment, **ours})
             events = proxy.proxy_events()
-        _advise(events)
-        if folder.objects() > before:
+        recorded = folder.objects() > before
+        for line in silence.remarks(events, recorded=recorded):
+            _say(line)
+        if recorded:
+            if rehearse_usd and not any(each.rehearsals for each in folder.sessions()):
+                _say(silence.NOTHING_REHEARSED)
             _report(folder, pricing)
-        elif calls := events["request"]:
-            _say(f"Calls through the proxy: {calls:,}. {silence.why_nothing_recorded(events)}")
-        else:
+        elif not events["request"]:
             risk = wiring.override_risk(planned, settings)
             cause = silence.why_no_call(silence.source_of(argv), addresses, risk, status)
             _say(f"No call came through the proxy. {cause}")
@@ -121,13 +124,6 @@ def command(
         # The command has run, and its exit code is not ours to change.
         _say(f"No report was written: {str(error) or 'interrupted'}. The history is in {out}.")
     raise typer.Exit(status)
-
-
-def _advise(events: Mapping[str, int]) -> None:
-    from smart_router.proxy.clients import ADVICE
-
-    for event in filter(events.get, ADVICE):
-        _say(ADVICE[event])
 
 
 def _report(folder: "Folder", pricing: Path | None) -> None:

@@ -66,7 +66,7 @@ def running(flags: Sequence[str], environment: Mapping[str, str]) -> Iterator[Si
     with (
         tempfile.NamedTemporaryFile() as log,
         subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.lifeline", *own, *flags],
+            [sys.executable, "-P", "-m", "smart_router_operator.cli.lifeline", *own, *flags],
             env=_PATIENCE | inherited,
             stdin=subprocess.PIPE,
             stdout=log,

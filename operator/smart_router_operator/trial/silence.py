@@ -1,10 +1,11 @@
-"""Why a run recorded nothing, as far as its command, its source and its settings show."""
+"""What a run missed and why, as far as its command, its source and the proxy's counts show."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from os.path import isfile
 from pathlib import Path
 
+from smart_router.proxy.clients import ADVICE
 from smart_router.proxy.variables import PROVIDERS
 
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh")
@@ -31,6 +32,21 @@ _BY_SOURCE = {
         "it uses Bedrock or Vertex AI."
     ),
 }
+_BY_EVENT = ADVICE | {
+    "tool_search": (
+        "Your agent already uses the provider's tool search, so those calls were passed on "
+        "unrecorded. To compare the router with that, run it once without. For Claude Code, "
+        "set ENABLE_TOOL_SEARCH=false."
+    ),
+    "upstream_failed": (
+        "The proxy could not reach the address that is named above, or lost its connection. "
+        "Check that address, and any HTTP proxy or certificate that your agent needs for it."
+    ),
+}
+NOTHING_REHEARSED = (
+    "Nothing was rehearsed. That takes a session that the router would prune, a model with a "
+    "known price, and enough of --rehearse-usd for three more calls."
+)
 _OTHERWISE = (
     "Either it called no model, or its client takes a base URL from its code or its own "
     "settings, and not from the variable that is named above."
@@ -63,13 +79,9 @@ def why_no_call(source: str, named: Collection[str], override_risk: str | None, 
     return override_risk or _OTHERWISE
 
 
-def why_nothing_recorded(events: Mapping[str, int]) -> str:
-    if events.get("tool_search"):
-        return (
-            "Your agent already uses the provider's tool search, so its calls were passed on "
-            "unrecorded. To compare the router with that, run it once without. For Claude Code, "
-            "set ENABLE_TOOL_SEARCH=false."
-        )
-    if events.get("upstream_failed"):
-        return "The proxy could not reach the address that is named above."
-    return "None of them had tools to route."
+def remarks(events: Mapping[str, int], *, recorded: bool) -> list[str]:
+    """On the calls that came through the proxy."""
+    lines = [remark for event, remark in _BY_EVENT.items() if events.get(event)]
+    if not (lines or recorded) and events.get("request"):
+        return ["Calls came through the proxy, but none of them had tools to route."]
+    return lines

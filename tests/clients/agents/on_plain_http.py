@@ -8,10 +8,13 @@ import time
 import urllib.request
 
 names = [f"{verb}_order" for verb in ("find", "cancel", "refund")]
+if "many" in sys.argv:
+    names += [f"water_plant_{number}" for number in range(40)]
+functions = [{"name": name, "description": f"{name.replace('_', ' ')}. " * 30} for name in names]
 ask = {
     "model": "gpt-5.4",
     "messages": [{"role": "user", "content": "Where is order 7?"}],
-    "tools": [{"type": "function", "function": {"name": name}} for name in names],
+    "tools": [{"type": "function", "function": each} for each in functions],
 }
 url = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
 with urllib.request.urlopen(url, json.dumps(ask).encode()) as reply:
