@@ -11,8 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from smart_router.protocol import Need
-from smart_router_operator.cli import compare_logged
-from smart_router_operator.compare.logged import steps, upstream
+from smart_router_operator.compare.logged import screen, steps, upstream
 from tests.proxy import agents
 from tests.proxy.agents import KEY, NAMES, SCHEMA, specs_of
 from tests.proxy.servers import Fails, Provider, serving, wants
@@ -60,7 +59,7 @@ def router(monkeypatch):
     router.state["mode"] = "shadow"
     with serving(router) as port:
         sidecar = SimpleNamespace(url=f"http://127.0.0.1:{port}")
-        monkeypatch.setattr(compare_logged, "running", lambda *_: nullcontext(sidecar))
+        monkeypatch.setattr(screen, "running", lambda *_: nullcontext(sidecar))
         yield router
 
 

@@ -1,9 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from smart_router_operator.cli.options import AppTarget, AsJson, HistoryFiles, OptionalCatalog
+from smart_router_operator.cli.options import AppTarget, AsJson, HistoryFiles, OptionalCatalog, flag
 from smart_router_operator.printing import print_json, print_table, print_wrapped
 
 if TYPE_CHECKING:
@@ -12,10 +10,7 @@ if TYPE_CHECKING:
 
 def command(
     arguments: Annotated[
-        Path,
-        typer.Option(
-            metavar="FILE", help="The file from `qualify --write-arguments`, with your marks."
-        ),
+        Path, flag("FILE", "The file from `qualify --write-arguments`, with your marks.")
     ],
     history: HistoryFiles,
     catalog: OptionalCatalog = None,

@@ -117,7 +117,7 @@ def _print_chapter(chapter: "Chapter") -> None:
         for name, result in chapter.attempts.items():
             fate = "is Live" if name == chapter.live else "is rejected, so more traffic is recorded"
             _say(f"{name} {fate}. {result.message}")
-        _say("That estimate covers input tokens only, and is rough with so few sessions.")
+        _say("That estimate is simulated, and is rough with so few sessions.")
     elif chapter.step == "shadow":
         (arm,) = chapter.arms.values()
         _say(

@@ -1,8 +1,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from smart_router.errors import InputError
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router_operator import printing
@@ -21,6 +19,7 @@ from smart_router_operator.cli.options import (
     SessionsPerDay,
     TargetComplete,
     TopUpChoice,
+    flag,
     model_settings,
     read_pricing,
 )
@@ -34,19 +33,17 @@ def command(
     history: HistoryFiles,
     artifact: ArtifactFolder = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Also write a report as one HTML page.")
+        Path | None, flag("OUT.html", "Also write a report as one HTML page.")
     ] = None,
     unseen: Annotated[
         int,
-        typer.Option(
+        flag(
+            "N",
+            "Hide N tools from training, and score the sessions that need them separately.",
             min=0,
-            metavar="N",
-            help="Hide N tools from training, and score the sessions that need them separately.",
         ),
     ] = 0,
-    seed: Annotated[
-        int, typer.Option(metavar="N", help="The seed for choosing test sessions and hidden tools.")
-    ] = 0,
+    seed: Annotated[int, flag("N", "The seed for choosing test sessions and hidden tools.")] = 0,
     target_complete: TargetComplete = 0.98,
     judges: Judges = "xgboost,prototype",
     embedder: EmbedderName = None,
@@ -56,8 +53,7 @@ def command(
     recovery: Recovery = True,
     keep_cache: KeepCache = True,
     model: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The model whose prices to use. Default: the history's."),
+        str | None, flag("NAME", "The model whose prices to use. Default: the history's.")
     ] = None,
     pricing: PricingFile = None,
     sessions_per_day: SessionsPerDay = None,

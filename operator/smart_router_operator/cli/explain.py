@@ -14,6 +14,7 @@ from smart_router_operator.cli.options import (
     Recovery,
     RoutedShare,
     TopUpChoice,
+    flag,
     read_pricing,
 )
 
@@ -51,33 +52,24 @@ def command(
     ],
     artifact: ArtifactFolder = None,
     catalog: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The tool declarations. Default: the artifact's."),
+        Path | None, flag("FILE", "The tool declarations. Default: the artifact's.")
     ] = None,
     agent: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="The agent to route for. Default: the one with most sessions."
-        ),
+        str | None, flag("NAME", "The agent to route for. Default: the one with most sessions.")
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The model whose prices to use.")
-    ] = None,
+    model: Annotated[str | None, flag("NAME", "The model whose prices to use.")] = None,
     route_fraction: RoutedShare = 1,
     max_declarations: MaxDeclarations = DEFAULT_MAX_DECLARATIONS,
     top_up: TopUpChoice = "append",
     recovery: Recovery = True,
     called: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAMES",
-            help="The tools that a turn called, separated by commas. Repeat it for each turn.",
+        flag(
+            "NAMES", "The tools that a turn called, separated by commas. Repeat it for each turn."
         ),
     ] = None,
     pricing: PricingFile = None,
-    top: Annotated[
-        int, typer.Option(min=1, max=50, metavar="N", help="How many tools to show.")
-    ] = 10,
+    top: Annotated[int, flag("N", "How many tools to show.", min=1, max=50)] = 10,
     as_json: AsJson = False,
 ) -> None:
     """Show how a message or a conversation is routed, and why.

@@ -5,16 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from smart_router_operator.cli.options import flag
 from smart_router_operator.printing import start_server_log
 
 
 def command(
     kind: Annotated[Literal["train", "retrain", "watchdog"], typer.Argument(metavar="KIND")],
     result_file: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Where to write the result. Default: the termination message."
-        ),
+        Path | None, flag("FILE", "Where to write the result. Default: the termination message.")
     ] = None,
 ) -> None:
     """Do the work that SMART_ROUTER_JOB describes. The operator's Jobs run this.

@@ -1,54 +1,39 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-
 from smart_router.errors import InputError, first_problem
-from smart_router_operator.cli.options import AsJson, Host
+from smart_router_operator.cli.options import AsJson, Host, flag
 from smart_router_operator.printing import start_server_log
 
 
 def command(
-    image: Annotated[str, typer.Option(metavar="REF", help="The image for Jobs and sidecars.")],
-    store: Annotated[
-        str, typer.Option(metavar="URL", help="The store: https://SERVICE or gs://BUCKET.")
-    ],
+    image: Annotated[str, flag("REF", "The image for Jobs and sidecars.")],
+    store: Annotated[str, flag("URL", "The store: https://SERVICE or gs://BUCKET.")],
     tls_dir: Annotated[
-        Path,
-        typer.Option(
-            metavar="DIR", help="The folder with tls.crt, tls.key and the store's ca.crt."
-        ),
+        Path, flag("DIR", "The folder with tls.crt, tls.key and the store's ca.crt.")
     ],
     sidecar_image: Annotated[
-        str | None, typer.Option(metavar="REF", help="The image for sidecars. Default: --image.")
+        str | None, flag("REF", "The image for sidecars. Default: --image.")
     ] = None,
     sidecar_resources: Annotated[
-        str, typer.Option(metavar="JSON", help="The sidecar's default requests and limits.")
+        str, flag("JSON", "The sidecar's default requests and limits.")
     ] = "{}",
     lease: Annotated[
-        str | None,
-        typer.Option(metavar="NAMESPACE/NAME", help="Reconcile only while holding this Lease."),
+        str | None, flag("NAMESPACE/NAME", "Reconcile only while holding this Lease.")
     ] = None,
     image_pull_policy: Annotated[
-        Literal["Always", "IfNotPresent", "Never"],
-        typer.Option(metavar="POLICY", help="Always, IfNotPresent or Never."),
+        Literal["Always", "IfNotPresent", "Never"], flag("POLICY", "Always, IfNotPresent or Never.")
     ] = "IfNotPresent",
     image_pull_secret: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="A pull Secret in each app's namespace. May be repeated."
-        ),
+        list[str] | None, flag("NAME", "A pull Secret in each app's namespace. May be repeated.")
     ] = None,
     namespace: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Watch only this namespace. May be repeated."),
+        list[str] | None, flag("NAME", "Watch only this namespace. May be repeated.")
     ] = None,
     host: Host = None,
-    webhook_port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="The webhook's HTTPS port.")
-    ] = 10250,
+    webhook_port: Annotated[int, flag("N", "The webhook's HTTPS port.", min=0, max=65535)] = 10250,
     metrics_port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="The port for metrics and probes.")
+        int, flag("N", "The port for metrics and probes.", min=0, max=65535)
     ] = 8080,
     as_json: AsJson = False,
 ) -> None:

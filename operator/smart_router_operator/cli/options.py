@@ -1,7 +1,7 @@
 """The flags that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -10,6 +10,12 @@ from smart_router.errors import InputError, first_problem
 if TYPE_CHECKING:
     from smart_router.providers.pricing import Price
     from smart_router.routing.settings import ModelSettings
+
+
+def flag(metavar: str | None, meaning: str, **limits: Any) -> Any:
+    """One that is spelled as its parameter is."""
+    return typer.Option(metavar=metavar, help=meaning, **limits)
+
 
 AsJson = Annotated[
     bool, typer.Option("--json", allow_from_autoenv=False, help="Print the result as JSON.")
@@ -29,9 +35,7 @@ OptionalHistory = Annotated[
         help="Past sessions: files, folders or URLs. Default: the folder that `try` wrote.",
     ),
 ]
-Days = Annotated[
-    int, typer.Option(metavar="N", min=1, help="How many days of the app's history to fetch.")
-]
+Days = Annotated[int, flag("N", "How many days of the app's history to fetch.", min=1)]
 ScoreName = Annotated[
     str | None,
     typer.Option("--score", metavar="NAME", help="The logs' score that is a session's outcome."),
@@ -70,14 +74,10 @@ SessionsPerDay = Annotated[
     ),
 ]
 TargetComplete = Annotated[
-    float,
-    typer.Option(metavar="X", help="The share of sessions that must keep every tool they need."),
+    float, flag("X", "The share of sessions that must keep every tool they need.")
 ]
 Judges = Annotated[
-    str,
-    typer.Option(
-        metavar="NAMES", help="Any of xgboost, prototype and llm_live, separated by commas."
-    ),
+    str, flag("NAMES", "Any of xgboost, prototype and llm_live, separated by commas.")
 ]
 EmbedderName = Annotated[
     str | None,
@@ -92,15 +92,11 @@ ArtifactFolder = Annotated[
     typer.Option("--artifact", metavar="DIR", help="The folder that `train` or `pull` wrote."),
 ]
 RoutedShare = Annotated[
-    float,
-    typer.Option(min=0.001, max=1, metavar="X", help="The share of all sessions that is routed."),
+    float, flag("X", "The share of all sessions that is routed.", min=0.001, max=1)
 ]
-MaxDeclarations = Annotated[
-    int, typer.Option(min=1, metavar="N", help="The most tools that the model accepts.")
-]
+MaxDeclarations = Annotated[int, flag("N", "The most tools that the model accepts.", min=1)]
 TopUpChoice = Annotated[
-    Literal["none", "append", "lean"],
-    typer.Option(metavar="HOW", help="The kind of top-up: none, append or lean."),
+    Literal["none", "append", "lean"], flag("HOW", "The kind of top-up: none, append or lean.")
 ]
 Recovery = Annotated[
     bool, typer.Option(help="Let the model ask for tools with find_tools. Always on with lean.")
@@ -109,9 +105,7 @@ KeepCache = Annotated[
     bool, typer.Option(help="Send the tools in a steady order, and add missing cache marks.")
 ]
 AppName = Annotated[str, typer.Argument(metavar="NAME", help="The app's name.")]
-Host = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Where to listen. Default: every interface.")
-]
+Host = Annotated[str | None, flag("ADDRESS", "Where to listen. Default: every interface.")]
 
 
 def read_pricing(path: Path | None) -> dict[str, "Price"]:

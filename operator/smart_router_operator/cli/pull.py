@@ -2,9 +2,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from smart_router_operator.cli.options import AppName, AsJson, Days, Namespace
+from smart_router_operator.cli.options import AppName, AsJson, Days, Namespace, flag
 from smart_router_operator.printing import print_json, print_text
 
 if TYPE_CHECKING:
@@ -13,7 +11,7 @@ if TYPE_CHECKING:
 
 def command(
     name: AppName,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    out: Annotated[Path, flag("DIR", "The folder to write.")],
     days: Days = 35,
     namespace: Namespace = None,
     as_json: AsJson = False,

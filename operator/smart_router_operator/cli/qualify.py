@@ -10,6 +10,7 @@ from smart_router_operator.cli.options import (
     OptionalCatalog,
     PricingFile,
     SessionsPerDay,
+    flag,
     read_pricing,
 )
 from smart_router_operator.printing import (
@@ -22,10 +23,7 @@ def command(
     app: AppTarget = None,
     catalog: OptionalCatalog = None,
     model: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="The model whose prices to use. Default: each agent's own."
-        ),
+        str | None, flag("NAME", "The model whose prices to use. Default: each agent's own.")
     ] = None,
     api: Annotated[
         Literal["chat", "responses"] | None,
@@ -34,17 +32,11 @@ def command(
     sessions_per_day: SessionsPerDay = None,
     pricing: PricingFile = None,
     model_calls: Annotated[
-        int,
-        typer.Option(min=1, metavar="N", help="The number of model calls in a typical session."),
+        int, flag("N", "The number of model calls in a typical session.", min=1)
     ] = 4,
-    pods: Annotated[
-        int, typer.Option(min=1, metavar="N", help="The number of pods that would run a sidecar.")
-    ] = 2,
+    pods: Annotated[int, flag("N", "The number of pods that would run a sidecar.", min=1)] = 2,
     usd_per_pod: Annotated[
-        float | None,
-        typer.Option(
-            min=0, max=1e6, metavar="X", help="The monthly cost of a sidecar. Default: $2.52."
-        ),
+        float | None, flag("X", "The monthly cost of a sidecar. Default: $2.52.", min=0, max=1e6)
     ] = None,
     cache_control: Annotated[
         bool | None,
@@ -53,36 +45,25 @@ def command(
         ),
     ] = None,
     history_tokens: Annotated[
-        int,
-        typer.Option(
-            min=0, metavar="N", help="The tokens of conversation in a typical later call."
-        ),
+        int, flag("N", "The tokens of conversation in a typical later call.", min=0)
     ] = 500,
     instruction_tokens: Annotated[
         int | None,
-        typer.Option(
-            min=0,
-            metavar="N",
-            help="The tokens in the instruction. Default: measured from --app, else 2,000.",
+        flag(
+            "N", "The tokens in the instruction. Default: measured from --app, else 2,000.", min=0
         ),
     ] = None,
     menu_tools: MenuTools = None,
     write_catalog: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the tool declarations to this file.")
+        Path | None, flag("FILE", "Save the tool declarations to this file.")
     ] = None,
     write_arguments: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="List the tools' required arguments in this file, for you to mark. Optional.",
-        ),
+        flag("FILE", "List the tools' required arguments in this file, for you to mark. Optional."),
     ] = None,
     arguments: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Read your marks, and report which tools need no earlier call. Optional.",
-        ),
+        flag("FILE", "Read your marks, and report which tools need no earlier call. Optional."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

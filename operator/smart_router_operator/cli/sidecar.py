@@ -1,11 +1,11 @@
 import json
 import logging
 import os
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from smart_router_operator.cli.options import AsJson, read_pricing
+from smart_router_operator.cli.options import AsJson, flag, read_pricing
 from smart_router_operator.printing import start_server_log
 
 # Values stay text until the server checks them, so that under --supervise a bad variable
@@ -15,101 +15,95 @@ SETTINGS = {"auto_envvar_prefix": "SMART_ROUTER"}
 _NOT_THE_SERVERS = {"as_json", "proxy_port", "upstream"}
 
 
-def _flag(metavar: str | None, meaning: str) -> Any:
-    return typer.Option(metavar=metavar, help=meaning)
-
-
 def command(
     context: typer.Context,
     artifact: Annotated[
-        Text, _flag("DIR", "The folder that `train` or `pull` wrote. Default: route untrained.")
+        Text, flag("DIR", "The folder that `train` or `pull` wrote. Default: route untrained.")
     ] = None,
     mode: Annotated[
-        Text, _flag("MODE", "disabled (or off), shadow or active. Default: disabled.")
+        Text, flag("MODE", "disabled (or off), shadow or active. Default: disabled.")
     ] = None,
     route_fraction: Annotated[
-        Text, _flag("X", "The share of sessions to enrol. Default: 0.")
+        Text, flag("X", "The share of sessions to enrol. Default: 0.")
     ] = None,
     holdout_fraction: Annotated[
-        Text, _flag("X", "The share of enrolled sessions that keeps the full list. Default: 0.1.")
+        Text, flag("X", "The share of enrolled sessions that keeps the full list. Default: 0.1.")
     ] = None,
     never_prune: Annotated[
-        Text, _flag("NAMES", "Tools to keep on every menu, separated by commas.")
+        Text, flag("NAMES", "Tools to keep on every menu, separated by commas.")
     ] = None,
     recovery: Annotated[
-        bool | None, _flag(None, "Let the model ask for tools with find_tools. Default: on.")
+        bool | None, flag(None, "Let the model ask for tools with find_tools. Default: on.")
     ] = None,
     keep_cache: Annotated[
         bool | None,
-        _flag(None, "Keep tools in one order, and add missing cache marks. Default: on."),
+        flag(None, "Keep tools in one order, and add missing cache marks. Default: on."),
     ] = None,
     top_up: Annotated[
-        Text, _flag("HOW", "The kind of top-up: none, append (default) or lean.")
+        Text, flag("HOW", "The kind of top-up: none, append (default) or lean.")
     ] = None,
     max_declarations: Annotated[
-        Text, _flag("N", "The most tools that the model accepts. Default: its own limit, or 512.")
+        Text, flag("N", "The most tools that the model accepts. Default: its own limit, or 512.")
     ] = None,
-    pricing: Annotated[Text, _flag("FILE", "Your own prices, in YAML or JSON.")] = None,
+    pricing: Annotated[Text, flag("FILE", "Your own prices, in YAML or JSON.")] = None,
     rehearse_usd_per_day: Annotated[
         Text,
-        _flag(
+        flag(
             "USD",
             "What all sidecars with this --store may spend on rehearsals in a day. Default: 0.",
         ),
     ] = None,
     store: Annotated[
-        Text, _flag("URL", "A folder or gs://BUCKET for history. Default: record nothing.")
+        Text, flag("URL", "A folder or gs://BUCKET for history. Default: record nothing.")
     ] = None,
     namespace: Annotated[
-        Text, _flag("NAME", "History is stored under NAMESPACE/APP/. Default: default.")
+        Text, flag("NAME", "History is stored under NAMESPACE/APP/. Default: default.")
     ] = None,
-    app: Annotated[Text, _flag("NAME", "The app's name in the store. Default: default.")] = None,
+    app: Annotated[Text, flag("NAME", "The app's name in the store. Default: default.")] = None,
     history_text: Annotated[
         Text,
-        _flag(
+        flag(
             "WHAT", "Which messages to record: none (default), opening (the first) or turns (all)."
         ),
     ] = None,
     redact: Annotated[
         list[str] | None,
-        _flag("REGEX", "Also remove what this matches from stored text. May be repeated."),
+        flag("REGEX", "Also remove what this matches from stored text. May be repeated."),
     ] = None,
     rollout: Annotated[
         Text,
-        _flag("FILE", "Take the settings above from the operator's file, and ignore their flags."),
+        flag("FILE", "Take the settings above from the operator's file, and ignore their flags."),
     ] = None,
     port: Annotated[
-        Text, _flag("N", "The port on 127.0.0.1. 0 takes a free one. Default: 7878.")
+        Text, flag("N", "The port on 127.0.0.1. 0 takes a free one. Default: 7878.")
     ] = None,
     status_port: Annotated[
-        Text, _flag("N", "A second port that serves only /status and /metrics.")
+        Text, flag("N", "A second port that serves only /status and /metrics.")
     ] = None,
     status_host: Annotated[
-        Text, _flag("ADDRESS", "Where the status port listens. Default: every interface.")
+        Text, flag("ADDRESS", "Where the status port listens. Default: every interface.")
     ] = None,
-    proxy_port: Annotated[
-        Text, _flag("N", "Also run the proxy, on this port of 127.0.0.1.")
-    ] = None,
+    proxy_port: Annotated[Text, flag("N", "Also run the proxy, on this port of 127.0.0.1.")] = None,
     upstream: Annotated[
-        list[str] | None, _flag("NAME=URL", "Where the proxy sends /NAME/. May be repeated.")
+        list[str] | None, flag("NAME=URL", "Where the proxy sends /NAME/. May be repeated.")
     ] = None,
     judges: Annotated[
-        Text, _flag("NAMES", "Any of xgboost, prototype and llm_live. Default: as trained.")
+        Text, flag("NAMES", "Any of xgboost, prototype and llm_live. Default: as trained.")
     ] = None,
     judge_model: Annotated[
-        Text, _flag("MODEL", "The model that llm_live asks. Default: gemini-3.5-flash-lite.")
+        Text, flag("MODEL", "The model that llm_live asks. Default: gemini-3.5-flash-lite.")
     ] = None,
     judge_deadline: Annotated[
-        Text, _flag("SECONDS", "How long to wait for llm_live. Default: 0.7.")
+        Text, flag("SECONDS", "How long to wait for llm_live. Default: 0.7.")
     ] = None,
     flush_seconds: Annotated[
-        Text, _flag("SECONDS", "How often history is written to the store. Default: 30.")
+        Text, flag("SECONDS", "How often history is written to the store. Default: 30.")
     ] = None,
     memory_mib: Annotated[
-        Text, _flag("N", "Refuse work that would need more memory than this. Default: 400.")
+        Text, flag("N", "Refuse work that would need more memory than this. Default: 400.")
     ] = None,
     token_file: Annotated[
-        Text, _flag("FILE", "The token for the built-in store. Default: the pod's.")
+        Text, flag("FILE", "The token for the built-in store. Default: the pod's.")
     ] = None,
     supervise: Annotated[
         bool, typer.Option("--supervise", help="Restart the server or the proxy if it exits.")

@@ -1,38 +1,28 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from smart_router_operator.cli.options import AsJson, Host
+from smart_router_operator.cli.options import AsJson, Host, flag
 from smart_router_operator.printing import start_server_log
 
 
 def command(
-    root: Annotated[Path, typer.Option(metavar="DIR", help="Where objects are kept.")],
-    tls_cert: Annotated[
-        Path, typer.Option(metavar="FILE", help="The certificate. It is reloaded when it changes.")
-    ],
-    tls_key: Annotated[Path, typer.Option(metavar="FILE", help="The certificate's key.")],
+    root: Annotated[Path, flag("DIR", "Where objects are kept.")],
+    tls_cert: Annotated[Path, flag("FILE", "The certificate. It is reloaded when it changes.")],
+    tls_key: Annotated[Path, flag("FILE", "The certificate's key.")],
     host: Host = None,
-    port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="The HTTPS port.")
-    ] = 8443,
+    port: Annotated[int, flag("N", "The HTTPS port.", min=0, max=65535)] = 8443,
     namespace: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Serve only this namespace. May be repeated."),
+        list[str] | None, flag("NAME", "Serve only this namespace. May be repeated.")
     ] = None,
     namespace_quota: Annotated[
-        str,
-        typer.Option(
-            metavar="SIZE", help="The most that one namespace may store, such as 80% or 2Gi."
-        ),
+        str, flag("SIZE", "The most that one namespace may store, such as 80% or 2Gi.")
     ] = "80%",
     deleted_namespace_days: Annotated[
         float,
-        typer.Option(
-            metavar="N",
+        flag(
+            "N",
+            "Days to keep a deleted namespace's data, if its retention period is unknown.",
             min=0,
-            help="Days to keep a deleted namespace's data, if its retention period is unknown.",
         ),
     ] = 35,
     as_json: AsJson = False,

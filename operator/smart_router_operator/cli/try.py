@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from smart_router.errors import InputError
-from smart_router_operator.cli.options import PricingFile, read_pricing
+from smart_router_operator.cli.options import PricingFile, flag, read_pricing
 from smart_router_operator.printing import print_text
 
 if TYPE_CHECKING:
@@ -39,27 +39,21 @@ def command(
             metavar="API", help="What your agent calls: openai, anthropic, gemini or NAME=URL."
         ),
     ] = None,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder to write. Each run adds to it.")
-    ] = Path("smart-router-try"),
+    out: Annotated[Path, flag("DIR", "The folder to write. Each run adds to it.")] = Path(
+        "smart-router-try"
+    ),
     active: Annotated[
         bool, typer.Option("--active", help="Route every session, where shadow changes nothing.")
     ] = False,
     rehearse_usd: Annotated[
-        float,
-        typer.Option(
-            min=0, metavar="USD", help="What today's runs into DIR may spend on rehearsals."
-        ),
+        float, flag("USD", "What today's runs into DIR may spend on rehearsals.", min=0)
     ] = 0,
     artifact: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The folder that `train` wrote. Default: untrained."),
+        Path | None, flag("DIR", "The folder that `train` wrote. Default: untrained.")
     ] = None,
-    top_up: Annotated[
-        str | None, typer.Option(metavar="HOW", help="none, append (default) or lean.")
-    ] = None,
+    top_up: Annotated[str | None, flag("HOW", "none, append (default) or lean.")] = None,
     history_text: Annotated[
-        str, typer.Option(metavar="WHAT", help="Which messages to record: none, opening or turns.")
+        str, flag("WHAT", "Which messages to record: none, opening or turns.")
     ] = "turns",
     pricing: PricingFile = None,
 ) -> None:

@@ -2,20 +2,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from smart_router_operator.cli.options import (
     AsJson,
     HistoryFiles,
     PricingFile,
     ScoreName,
+    flag,
     read_pricing,
 )
 from smart_router_operator.printing import print_json, print_wrapped
 
 
 def _share(text: str) -> Any:
-    return typer.Option(metavar="X", min=0, max=1, help=text)
+    return flag("X", text, min=0, max=1)
 
 
 def command(
@@ -25,7 +24,7 @@ def command(
     ] = 0.1,
     route_fraction: Annotated[float, _share("The share of all sessions that was enrolled.")] = 1,
     max_cost_increase: Annotated[
-        float, typer.Option(metavar="X", help="The tolerated relative rise in cost per session.")
+        float, flag("X", "The tolerated relative rise in cost per session.")
     ] = 0,
     max_miss_rate: Annotated[float, _share("The share of sessions that may miss a tool.")] = 0.05,
     max_failure_increase: Annotated[
@@ -36,19 +35,11 @@ def command(
         float, _share("The tolerated relative fall in tool calls or turns.")
     ] = 0.1,
     settle_seconds: Annotated[
-        int,
-        typer.Option(
-            metavar="N", min=0, help="Leave out sessions that were active in the last N seconds."
-        ),
+        int, flag("N", "Leave out sessions that were active in the last N seconds.", min=0)
     ] = 0,
-    epoch: Annotated[
-        str | None, typer.Option(metavar="ID", help="The epoch to judge. Default: the newest.")
-    ] = None,
+    epoch: Annotated[str | None, flag("ID", "The epoch to judge. Default: the newest.")] = None,
     catalog: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="The tool declarations, to simulate the saving and its causes."
-        ),
+        Path | None, flag("FILE", "The tool declarations, to simulate the saving and its causes.")
     ] = None,
     pricing: PricingFile = None,
     score: ScoreName = None,
