@@ -122,7 +122,7 @@ def _gated_tools(
         return  # already reported, and it would be every tool's reason
     for each in agents:
         for name in sorted(config.cacheable_tools.keys() & each.tools.keys()):
-            if reason := gate(each.tools[name], each.agent, plugins):
+            if reason := gate(each.tools[name], each.agent):
                 fix = f"If that check must run on every call, take {name!r} out of cacheable_tools."
                 yield warning("never-cached", f"{each.agent.name}: {reason}", fix)
 

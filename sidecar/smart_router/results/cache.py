@@ -73,7 +73,7 @@ class ResultCache:
         plugins = invocation.plugin_manager.plugins
         if cache_order_problem(plugins):  # already logged, with the other set-up problems
             return True
-        if reason := gate(tool, invocation.agent, plugins):
+        if reason := gate(tool, invocation.agent):
             self._notices.warn(reason)
         return reason is not None or context.tool_confirmation is not None
 

@@ -50,10 +50,8 @@ def _implements(plugin: BasePlugin, hook: str) -> bool:
     return getattr(getattr(plugin, hook), "__func__", None) is not getattr(BasePlugin, hook)
 
 
-def gate(tool: BaseTool, agent: object, plugins: Sequence[BasePlugin]) -> str | None:
-    """Why this tool's results must not be cached, or None if they may be."""
-    if problem := cache_order_problem(plugins):
-        return f"{problem.problem} {problem.fix}"
+def gate(tool: BaseTool, agent: object) -> str | None:
+    """Why this tool's results must not be cached, even with the plugins in order."""
     reason = _own_gate(tool)
     if getattr(agent, "canonical_before_tool_callbacks", None):
         reason = (
