@@ -71,8 +71,10 @@ def test_too_few_tools_settle_it_at_once(tmp_path):
     assert found["decision"]["why"] == "The agent has 6 tools, which is too few to prune."
 
 
-@pytest.mark.parametrize(("cost", "advice"), [(0.5, "use"), (1.6, "do-not-use")])
-def test_a_measured_verdict_decides_even_without_the_tools(tmp_path, cost, advice):
+@pytest.mark.parametrize(
+    ("cost", "advice", "verb"), [(0.5, "use", "saves"), (1.6, "do-not-use", "adds")]
+)
+def test_a_measured_verdict_decides_even_without_the_tools(tmp_path, cost, advice, verb):
     sessions = simulation.history(1500, cost=cost)
     (tmp_path / "history.jsonl.gz").write_bytes(history.encode(sessions))
     found = report(tmp_path)
@@ -80,7 +82,7 @@ def test_a_measured_verdict_decides_even_without_the_tools(tmp_path, cost, advic
 
     assert found["decision"]["advice"] == advice
     assert found["watchdog"]["costChange"] == watchdog["costChange"]
-    assert "Smart Router saves" in (tmp_path / "page.html").read_text()
+    assert f"Smart Router {verb}" in (tmp_path / "page.html").read_text()
 
 
 def test_the_figures_add_up_and_match_the_watchdogs(tmp_path):
@@ -142,6 +144,9 @@ def test_an_app_is_read_from_its_store_with_its_own_watchdogs_verdict(served, tm
     assert found["decision"]["command"] == "smart-router status shop -n team"
     (story,) = cli.run("sessions", "session-2", "--app", "shop", "--json").json
     assert story["arm"] == "routed"
+
+    assert cli.run("pull", "shop", "--out", tmp_path / "pulled").code == 0
+    assert report(tmp_path / "pulled")["tools"] == found["tools"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from smart_router_operator.cli.options import (
     Namespace,
     OptionalHistory,
     PricingFile,
+    ScoreName,
     SessionsPerDay,
     read_pricing,
 )
@@ -32,6 +33,7 @@ def command(
     ),
     sessions_per_day: SessionsPerDay = None,
     pricing: PricingFile = None,
+    score: ScoreName = None,
     days: Days = 35,
     namespace: Namespace = None,
     as_json: AsJson = False,
@@ -49,7 +51,7 @@ def command(
     if out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir():
         raise InputError(f"--out {out} must name a .html file in a folder that exists")
     prices = read_pricing(pricing)
-    found = source.choose(name, namespace, days, history or [], catalog)
+    found = source.choose(name, namespace, days, history or [], catalog, score)
     report = folder.write_page(found, out, prices, sessions_per_day)
     if as_json:
         print_json(report)

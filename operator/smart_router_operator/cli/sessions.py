@@ -13,6 +13,7 @@ from smart_router_operator.cli.options import (
     Namespace,
     OptionalHistory,
     PricingFile,
+    ScoreName,
     read_pricing,
 )
 from smart_router_operator.printing import print_json, print_table, print_text, print_wrapped
@@ -36,6 +37,7 @@ def command(
     ] = False,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many to show.")] = 20,
     pricing: PricingFile = None,
+    score: ScoreName = None,
     days: Days = 7,
     namespace: Namespace = None,
     as_json: AsJson = False,
@@ -49,7 +51,7 @@ def command(
     """
     from smart_router_operator.report import source, stories
 
-    found = source.choose(app, namespace, days, history or [], None)
+    found = source.choose(app, namespace, days, history or [], None, score)
     prices = (found.rollout.pricing if found.rollout else {}) | read_pricing(pricing)
     roots = sorted(stories.by_root(found.sessions), key=lambda each: each.began)[::-1]
     chosen = [

@@ -113,9 +113,9 @@ def _first_answer(figures: Figures, found: Estimate) -> Decision:
     else:
         headline = "So far, Smart Router would save little"
     untrained = ", and on a router that has not been trained" * (figures.router == "untrained")
-    step = f"Record about {_ENOUGH} varied sessions"
+    step = f"Record about {_ENOUGH} more sessions of varied kinds"
     if figures.router != "recorded":
-        step += " in shadow, with their messages. The report will then train a router on them"
+        step += ", in shadow and with their messages, so that the report can train a router"
     return Decision(
         advice="wait",
         headline=headline,
@@ -128,12 +128,13 @@ def _first_answer(figures: Figures, found: Estimate) -> Decision:
 def _does_not_pay(figures: Figures, found: Estimate) -> Decision | None:
     ours, search = found.ours, found.tool_search
     if search and found.tool_search_is_better and search.saving >= WORTHWHILE:
+        lean = " Or try topUp: lean, if you have not." * (figures.router == "recorded")
         return Decision(
             advice="do-not-use",
             headline="Use your provider's tool search instead",
             why=f"It would save {search.saving:.0%} of the bill, and Smart Router "
             f"{ours.saving:z.0%}. It is free, and there is nothing to run.",
-            next_step="Turn tool search on, and check that the answers stay as good.",
+            next_step=f"Turn tool search on, and check that the answers stay as good.{lean}",
         )
     if ours.saving < WORTHWHILE:
         why = f"It would {'add' if ours.saving < 0 else 'save only'} {abs(ours.saving):.1%}."

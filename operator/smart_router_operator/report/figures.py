@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from smart_router.errors import InputError
-from smart_router.protocol import Arm, Mode, Session, Wire
+from smart_router.protocol import Arm, Mode, Session, TopUp, Wire
 from smart_router.providers.bill import DAYS_PER_MONTH
 from smart_router.providers.pricing import Pricing
 from smart_router.providers.profiles import profile_for
@@ -119,8 +119,10 @@ def gather(
         router, method = "untrained", _UNTRAINED
         if not is_recorded or (catalogs and can_train(sessions)):
             try:
-                played, router, method = _with_a_new_router(sessions, catalogs, rollout)
-                score, share = _at(pace, played, sessions, 1, asking), 1
+                score, router, method = _with_a_new_router(
+                    sessions, catalogs, rollout, pace, asking
+                )
+                share = 1
             except InputError as error:
                 router, method = "none", f"No router could be tried: {error}."
     others = _OTHER_TRAFFIC if traffic.basis == "assumed" else ()
@@ -177,7 +179,11 @@ def _is_trained(generation: str | None, source: Source, rollout: Rollout) -> boo
 
 
 def _with_a_new_router(
-    sessions: Sequence[Session], catalogs: Catalogs, rollout: Rollout
+    sessions: Sequence[Session],
+    catalogs: Catalogs,
+    rollout: Rollout,
+    pace: int | None,
+    asking: float,
 ) -> tuple[Score, Router, str]:
     """It is trained on some of the sessions and tried on the others, as in `evaluate`."""
     if not (tools := union(catalogs)):
@@ -186,15 +192,20 @@ def _with_a_new_router(
     latest = sessions[-_MOST_TRAINED_ON:]
     with progress() as shown:
         trial = trials.of_history(tools, latest, ModelSettings(), price, 0, 0, shown)
-    active = rollout.model_copy(update={"split": trial_rollout().split})
-    played = trials.try_router(trial.engine, tools, trial.sessions[-_MOST_TRIED:], active, catalogs)
+    tried, scores = trial.sessions[-_MOST_TRIED:], {}
+    for top_up in (TopUp.APPEND, TopUp.LEAN):
+        active = trial_rollout(top_up=top_up, pricing=rollout.pricing)
+        played = trials.try_router(trial.engine, tools, tried, active, catalogs)
+        scores[top_up] = _at(pace, played, sessions, 1, asking)
+    best = max(scores, key=lambda each: scores[each].saving)
+    which = f"Of the two kinds of top-up, {best} saved more."
     if trial.past is latest:
-        return played, "untrained", _UNTRAINED
+        return scores[best], "untrained", f"{_UNTRAINED} {which}"
     method = (
         f"A router was trained for this report on {len(trial.past):,} sessions, "
-        f"and tried on {len(played.plays):,} others."
+        f"and tried on {len(tried):,} others. {which}"
     )
-    return played, "new", method
+    return scores[best], "new", method
 
 
 def _at(

@@ -48,9 +48,10 @@ def summary(report: Report, page: Path) -> Iterator[str]:
         ours = None if report.router == "none" else found.ours
         for name, way in {"Smart Router": ours, "Tool search": found.tool_search}.items():
             if way:
-                low, high = way.saving_interval
-                share = f"{way.saving:z.0%}, likely {low:z.0%} to {high:z.0%}"
-                yield f"{name} would save {usd(way.saved_usd_per_month or 0)} of that ({share})."
+                amount, (low, high) = way.saved_usd_per_month or 0, way.saving_interval
+                change = f"add {usd(-amount)} to" if amount < 0 else f"save {usd(amount)} of"
+                share = f"a saving of {way.saving:z.0%}, likely {low:z.0%} to {high:z.0%}"
+                yield f"{name} would {change} that: {share}."
         yield from (str(each) for each in found.lost_cache[:1] if each.share_of_bill)
     yield f"Next: {decision.next_step} {decision.command or ''}".rstrip()
     yield f"Report: {page}"

@@ -15,8 +15,7 @@ from smart_router_operator.api.orders import HistorySource
 from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.history import sources
 from smart_router_operator.history.readers import read_catalog, read_history
-from smart_router_operator.store.transfer import CATALOG_FILE, HISTORY_FILE
-from smart_router_operator.training.trainer import tools_by_agent
+from smart_router_operator.store.transfer import CATALOG_FILE, HISTORY_FILE, RECEIPT_FILE
 
 TRY_FOLDER = Path("smart-router-try")
 _IN_A_TRY_FOLDER = "history/default/default"
@@ -37,29 +36,40 @@ class Source:
 
 
 def choose(
-    app: str | None, namespace: str | None, days: int, paths: Sequence[str], catalog: Path | None
+    app: str | None,
+    namespace: str | None,
+    days: int,
+    paths: Sequence[str],
+    catalog: Path | None,
+    score: str | None,
 ) -> Source:
-    if app and (paths or catalog):
+    if app and (paths or catalog or score):
         raise InputError("name an app, or give files, but not both")
     if app:
         return from_app(app, namespace, days)
     if not paths and not TRY_FOLDER.is_dir():
         raise InputError(f"name an app or give --history, since there is no {TRY_FOLDER}/ here")
-    return from_files(paths or [str(TRY_FOLDER)], catalog)
+    return from_files(paths or [str(TRY_FOLDER)], catalog, score)
 
 
-def from_files(paths: Sequence[str], catalog: Path | None = None) -> Source:
+def from_files(
+    paths: Sequence[str], catalog: Path | None = None, score: str | None = None
+) -> Source:
     """A folder that `try` or `pull` wrote brings its own tools, and so do many logs."""
     first = Path(paths[0])
-    if (first / HISTORY_FILE).is_file() and (first / CATALOG_FILE).is_file():
-        paths, catalog = [str(first / HISTORY_FILE), *paths[1:]], catalog or first / CATALOG_FILE
-    sessions = read_history(paths)
+    files = list(paths)
+    if (first / RECEIPT_FILE).is_file():
+        files[0] = str(first / HISTORY_FILE)
+        catalog = catalog or next(first.glob(CATALOG_FILE), None)
+    sessions = read_history(files, score=score)
 
     def catalogs() -> Catalogs:
-        declared = _recorded_catalogs(paths)
+        from smart_router_operator.training.trainer import tools_by_agent  # slow to import
+
+        declared = _recorded_catalogs(files)
         if catalog:
             return tools_by_agent(read_catalog(catalog), sessions, declared)
-        return declared or sources.logged_catalogs([HistorySource(uri=each) for each in paths])
+        return declared or sources.logged_catalogs([HistorySource(uri=each) for each in files])
 
     # A URL may hold a password, and the page is made to be passed on.
     is_local = all(Path(each).exists() for each in paths)

@@ -81,7 +81,7 @@ class StepStory(Wire):
             f"{would} handed {', '.join(self.handed)}": self.handed,
             f"Asked for tools in {counted(self.hidden, 'extra model call')}": self.hidden,
             f"Found {', '.join(self.found)}": self.found,
-            f"Called {', '.join(self.calls)}" if self.calls else "Answered": True,
+            f"Called {', '.join(self.calls)}" if self.calls else "Replied": True,
             f"{_lacked(untouched)} {', '.join(self.lacked)}": self.lacked,
             **{f"Lost the cache: {SYMPTOMS[loss].lower()}": True for loss in self.lost_cache},
         }

@@ -22,7 +22,7 @@ CATALOG_FILE = "tools.json"
 HISTORY_FILE = "history.jsonl.gz"
 REPORTS_FOLDER = "reports"
 
-_RECEIPT_FILE = "pulled.json"  # marks a folder whose files a later pull may replace
+RECEIPT_FILE = "pulled.json"  # marks a folder whose files a later pull may replace
 _SESSIONS_PER_OBJECT = 5000
 
 
@@ -117,7 +117,7 @@ def pull(rollout: Rollout, store: Store, out: Path, days: int) -> Pulled:
         sessions=len(sessions),
         files=list(files),
     )
-    _write(out, {_RECEIPT_FILE: pulled.model_dump_json(indent=2).encode()} | files)
+    _write(out, {RECEIPT_FILE: pulled.model_dump_json(indent=2).encode()} | files)
     return pulled
 
 
@@ -136,7 +136,7 @@ def check_replaceable(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; --out takes a folder")
     in_the_way = [path for path in _single_files(out) if path.exists()]
-    if in_the_way and not (out / _RECEIPT_FILE).exists():
+    if in_the_way and not (out / RECEIPT_FILE).exists():
         raise InputError(f"{in_the_way[0]} is not from an earlier pull; choose another --out")
 
 
