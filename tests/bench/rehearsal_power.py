@@ -5,6 +5,8 @@ python -m tests.bench.rehearsal_power [TRIALS]
 
 import sys
 
+from smart_router.protocol import Need, Usage
+from smart_router.providers.bill import total_dollars
 from smart_router_operator.rehearsal.summary import summarise
 from tests.rehearsal.habits import EveryStep, Habits, rehearsed
 
@@ -16,7 +18,7 @@ MODELS = {
     "asks half of the time": (Habits(noise=NOISE, asks=0.5), (400, 800)),
     "never asks": (Habits(noise=NOISE, asks=0), (50, 100, 150)),
     "ignores tools that come as text": (Habits(noise=NOISE, reads_text=0), (50, 100)),
-    "falls 10 points on all steps": (Habits(noise=NOISE, slips=0.125), (400, 800)),
+    "falls 10 points on all steps": (Habits(noise=NOISE, slips=0.125), (200, 400, 800)),
 }
 FIGURES = ("same_tools", "same_tools_unchanged", "fall", "asked_and_called", "same_arguments")
 
@@ -50,7 +52,18 @@ def row(name, habits, looks, trials):
     print(f"{name:<32}{truth.fall.value:6.1%}{sum(covered) / len(covered):8.1%}  {found}")
 
 
+def cost(model, steps=400):
+    """With 20,000 tokens in the full prompt, 8,000 in a routed one, and nothing cached."""
+    records = [each for one in rehearsed(Habits(), steps, seed=0) for each in one.rehearsals]
+    routed_calls = sum(1 + (each.need is Need.ABSENT) for each in records)
+    prompts = [20_000] * len(records) + [8_000] * routed_calls
+    usd = total_dollars(Usage(prompt=prompt, output=150, model=model) for prompt in prompts)
+    print(f"{steps} steps cost ${usd:.0f} on {model}")
+
+
 if __name__ == "__main__":
+    for model in ("gpt-5.4-mini", "gpt-5.4", "claude-sonnet-4-5"):
+        cost(model)
     print(f"{'The model':<32}  fall covered  steps: harm found by compare / by the watchdog")
     for name, (habits, looks) in MODELS.items():
         row(name, habits, looks, int(sys.argv[1]) if sys.argv[1:] else 100)

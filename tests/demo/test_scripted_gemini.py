@@ -108,7 +108,7 @@ def test_an_undeclared_tool_is_used_only_if_it_was_shown(model, handed, listed, 
         "tools": [{"functionDeclarations": [tool.model_dump() for tool in own]}],
         "contents": [{"role": "user", "parts": [{"text": text} for text in texts]}],
     }
-    model.uses_call_tool = copes
+    model.overlooks = set() if copes else {"call_tool", "find_tools"}
 
     (part,) = model.generate(MODEL, request)["candidates"][0]["content"]["parts"]
 

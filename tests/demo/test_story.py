@@ -41,6 +41,16 @@ def complete_share(arm):
     return arm["complete"] / arm["sessions"]
 
 
+def test_a_rehearsal_catches_a_model_that_never_asks_before_any_session_is_routed(story):
+    verdict = story["rehearsal"]["watchdog"]
+    (model,) = verdict["rehearsal"]["models"]
+
+    assert next(iter(story)) == "rehearsal"
+    assert verdict["verdict"] != "pass"
+    assert model["harm"] in verdict["message"]
+    assert (model["asked"]["value"], model["sameToolsUnchanged"]["value"]) == (0, 1)
+
+
 def test_shadow_changes_nothing_and_gives_enough_to_train_on(story):
     (recorded,) = story["shadow"]["arms"].values()
     control = story["active"]["arms"]["holdout"]
@@ -103,7 +113,7 @@ def test_people_see_both_arms_side_by_side(story, capsys):
         counts = " ".join(f"{arm['complete']} of {arm['sessions']}" for arm in arms)
         assert f"routed full list sessions with every tool they needed {counts}" in out
     assert re.search(
-        r"is Live.*was handed.*later needed.*is withdrawn.*is Live.*cut the simulated bill", out
+        r"absent tool in 0%.*is Live.*was handed.*later needed.*is withdrawn.*is Live.*cut the simulated bill", out
     )
 
 

@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 
 _SIMULATED = (
     "The model and the bill are simulated: a scripted server stands in for Gemini and its cache, "
-    "and the customers' messages are model-written. The script uses call_tool well, and a real "
-    "model may not. The ADK agent, the plugin, the sidecar, the trainer and the watchdog are real."
+    "and the customers' messages are model-written. A real model may have other habits than the "
+    "script. The ADK agent, the plugin, the sidecar, the trainer and the watchdog are real."
 )
 _NOTICE = "In this demo a script stands in for the model, so even the measured bill is simulated."
 _REPORTED = "shift"  # the last chapter in which the first router is at work
 _OPENING = "A support agent with 101 tools goes through Smart Router's whole loop."
 _TITLES = {
-    "shadow": "Shadow: record the agent's traffic and change nothing",
+    "rehearsal": "Rehearse topUp: lean on a model that never asks for a tool. No session is routed",
+    "shadow": "With a model that does ask, and topUp: append, shadow goes on recording",
     "train": "Train a router on what was recorded",
     "active": "Set mode: active, the one manual step. Half the sessions keep the full list",
     "shift": "The traffic shifts: a strike and a recall call for tools that nobody needed before",
@@ -52,9 +53,10 @@ def command(
 ) -> None:
     """Run the whole loop on this machine, with a simulated model.
 
-    The demo records a support agent with 101 tools, trains a router and routes its traffic. Then
-    the watchdog withdraws a router that does harm, and a new one takes over. It needs no cluster
-    and no API key. The first run downloads the embedding model (23 MB).
+    A rehearsal catches a model that cannot cope. The demo then records a support agent with 101
+    tools, trains a router and routes its traffic. The watchdog withdraws a router that does harm,
+    and a new one takes over. It needs no cluster and no API key. The first run downloads the
+    embedding model (23 MB).
 
     \b
     Example:
@@ -88,7 +90,7 @@ def command(
             narrate(chapters)
     write_report(out, notice=_NOTICE)
     if not as_json:
-        print_text(f"\nThe report, as it stood before the model was swapped: {out}/report.html")
+        print_text(f"\nThe report, as it stood after the traffic shifted: {out}/report.html")
         print_text("Next, your own agent: smart-router try openai -- python agent.py")
 
 
@@ -112,12 +114,22 @@ def narrate(chapters: Iterator["Chapter"]) -> None:
     )
 
 
+def _print_rehearsal(chapter: "Chapter") -> None:
+    from smart_router_operator.rehearsal.lines import rehearsal_lines
+
+    for label, text in rehearsal_lines(chapter.watchdog.rehearsal if chapter.watchdog else None):
+        if label != "Harm":  # the watchdog's message has it
+            _say(text, indent=f"{_INDENT}{label:<14}")
+
+
 def _print_chapter(chapter: "Chapter") -> None:
     if chapter.attempts:
         for name, result in chapter.attempts.items():
             fate = "is Live" if name == chapter.live else "is rejected, so more traffic is recorded"
             _say(f"{name} {fate}. {result.message}")
         _say("That estimate is simulated, and is rough with so few sessions.")
+    elif chapter.step == "rehearsal":
+        _print_rehearsal(chapter)
     elif chapter.step == "shadow":
         (arm,) = chapter.arms.values()
         _say(

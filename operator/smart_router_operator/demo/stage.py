@@ -1,6 +1,7 @@
 """An app on this machine: two replicas of the agent, a sidecar, a store and the scripted model."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -8,9 +9,10 @@ from pathlib import Path
 
 import httpx
 
+from smart_router.client.link import POLL_SECONDS
 from smart_router.errors import SmartRouterError
 from smart_router.inference.onnx import model_files
-from smart_router.protocol import Arm, TopUp
+from smart_router.protocol import Arm, State, TopUp
 from smart_router.storage import history
 from smart_router.storage.directory import DirectoryStore
 from smart_router.storage.rollout import ROLLOUT_KEY, Rollout, SidecarStatus
@@ -59,16 +61,19 @@ class Stage:
         draft = self.folder / "draft"
         draft.write_text(rollout.model_dump_json(exclude_unset=True), encoding="utf-8")
         draft.replace(self.folder / ROLLOUT_KEY)
-        wanted = (rollout.split.mode, rollout.generation.name if rollout.generation else None)
+        generation = rollout.generation.name if rollout.generation else None
+        wanted = (rollout.split.mode, generation, rollout.rehearse_usd_per_day > 0)
         servers = [self.sidecar, *self.replicas]
         wait_until(lambda: all(one.listening() for one in servers), "its servers", servers)
         with httpx.Client(base_url=self.sidecar.url, timeout=60, trust_env=False) as client:
 
             def served() -> bool:
                 status = SidecarStatus.model_validate(client.get("/status").json())
-                return (status.mode, status.generation) == wanted
+                rehearses = State.model_validate(client.get("/v1/state").json()).rehearse
+                return (status.mode, status.generation, rehearses) == wanted
 
             wait_until(served, "the sidecar to take the rollout", servers)
+        time.sleep(POLL_SECONDS)  # for the plugins to hear of it
 
     def serve(self, mix: str, count: int) -> list[traffic.Result]:
         """Runs new sessions, and waits until the sidecar has put them in the store."""
@@ -86,6 +91,8 @@ class Stage:
             if entry.key not in self._recorded_calls:
                 parts = history.decode(self.store.get(entry.key), entry.key)
                 calls = sum(len(turn.usage) for part in parts for turn in part.turns)
+                rehearsals = (each for part in parts for each in part.rehearsals)
+                calls += sum(len(each.routed.usage + each.unchanged.usage) for each in rehearsals)
                 self._recorded_calls[entry.key] = calls
                 self.arms.update((part.root_id, part.arm) for part in parts if part.arm)
         return sum(self._recorded_calls.values()) >= len(self.model.received())

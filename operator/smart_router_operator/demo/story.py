@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from smart_router.errors import SmartRouterError
-from smart_router.protocol import Arm, Mode
+from smart_router.protocol import CALL_TOOL, FIND_TOOLS, Arm, Mode, TopUp
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import LiveGeneration
 from smart_router_operator.api.names import successor_name
@@ -25,6 +25,7 @@ _SHADOW = Split(mode=Mode.SHADOW)
 # Equal arms reach a verdict soonest. In production a tenth is enough.
 _ACTIVE = Split(mode=Mode.ACTIVE, route_fraction=1, holdout_fraction=0.5)
 _SHADOW_SESSIONS = 280  # enough to have seen nearly every kind of request
+_REHEARSAL_USD = 50
 _ACTIVE_SESSIONS = 180  # with one round, the 100 in each arm that a verdict on cost needs
 _ROUND = 40  # sessions between two runs of a Job
 _MOST_ROUNDS = 12
@@ -41,7 +42,15 @@ class Story:
     def chapters(self) -> Iterator[Chapter]:
         self._doing("Starting the agent and its sidecar")
         self._promote(*self._train(), split=_SHADOW)  # with no history, it only observes
-        self._serve("usual", _SHADOW_SESSIONS)
+        self._stage.model.overlooks = {FIND_TOOLS}
+        self._roll_out(top_up=TopUp.LEAN, rehearse_usd_per_day=_REHEARSAL_USD)
+        verdict = self._watch_until("usual", _rehearsal_shows_harm)
+        recorded, self._results = len(self._results), []  # their counts include the rehearsals'
+        yield self._chapter("rehearsal", watchdog=verdict)
+
+        self._stage.model.overlooks = set()
+        self._roll_out(top_up=TopUp.APPEND, rehearse_usd_per_day=0)
+        self._serve("usual", max(_SHADOW_SESSIONS - recorded, _ROUND))
         yield self._chapter("shadow")
         yield self._training("train", "usual")
 
@@ -53,7 +62,7 @@ class Story:
         verdict = self._watch_until("shifted", lambda result: not result.withdraw)
         yield self._verdict("shift", verdict, lambda one: one.complete and bool(one.dispatched))
 
-        self._stage.model.uses_call_tool = False
+        self._stage.model.overlooks = {CALL_TOOL, FIND_TOOLS}
         verdict = self._watch_until("shifted", lambda result: result.withdraw)
         self._roll_out(generation=None, withdrawn=[verdict.generation])
         yield self._verdict("harm", verdict, lambda one: not one.complete)
@@ -120,6 +129,10 @@ class Story:
         by_arm = {arm: [one for one in results if arm_of.get(one.session) is arm] for arm in Arm}
         arms = {arm.value: figures(own) for arm, own in by_arm.items() if own}
         return Chapter(step=step, live=live.name if live else None, arms=arms, **more)
+
+
+def _rehearsal_shows_harm(result: WatchdogResult) -> bool:
+    return bool(result.rehearsal and result.rehearsal.harm)
 
 
 def _shows_a_saving(result: WatchdogResult) -> bool:

@@ -42,7 +42,9 @@ def review_rollout(
 
     about: dict[str, object] = {"generation": live and live.name, "epoch": epoch}
     if idle:
-        about |= {"verdict": "inconclusive", "message": idle, "sessions_needed": None}
+        harm = result.rehearsal and result.rehearsal.harm
+        message = f"{idle} Rehearsals show harm. {harm}" if harm else idle
+        about |= {"verdict": "inconclusive", "message": message, "sessions_needed": None}
     elif unplaced:
         left_out = f"{unplaced:,} sessions name neither an epoch nor a generation, so do not count."
         about["message"] = f"{result.message} {left_out}"

@@ -42,7 +42,7 @@ async def rehearse(
     progress: Callable[[float], None],
 ) -> None:
     """Adds the steps that the journal lacks. They are given by their keys."""
-    upstream, waiting = Upstream(url), [key for key in reversed(steps) if key not in journal.done]
+    upstream, waiting = Upstream(url), [key for key in steps if key not in journal.done][::-1]
 
     async def work() -> None:
         while waiting and not _is_hopeless(journal):

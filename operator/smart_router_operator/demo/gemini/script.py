@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -91,9 +91,9 @@ def _read_tool_use(part: Json, prompt: Prompt) -> None:
             prompt.results.append(result)
 
 
-def ignoring_hand_overs(prompt: Prompt) -> Prompt:
-    """The prompt as a model sees it that calls nothing but the agent's declared tools."""
-    own = {k: v for k, v in prompt.declarations.items() if k not in (CALL_TOOL, FIND_TOOLS)}
+def overlooking(prompt: Prompt, tools: Collection[str]) -> Prompt:
+    """The prompt as a model sees it that never calls these tools."""
+    own = {k: v for k, v in prompt.declarations.items() if k not in tools}
     return replace(prompt, declarations=own)
 
 

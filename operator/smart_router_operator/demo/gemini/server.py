@@ -14,7 +14,7 @@ from typing import Any
 from smart_router.protocol import CHARS_PER_TOKEN
 
 from .cache import PrefixCache, compact
-from .script import Json, ignoring_hand_overs, next_move, read_prompt
+from .script import Json, next_move, overlooking, read_prompt
 
 PORT = 8081
 _REMEMBERED_REQUESTS = 100_000
@@ -43,7 +43,7 @@ class ScriptedGemini(ThreadingHTTPServer):
     def __init__(self, host: str, port: int) -> None:
         super().__init__((host, port), _Handler)
         self.url = f"http://{host}:{self.server_address[1]}"
-        self.uses_call_tool = True
+        self.overlooks: set[str] = set()  # the tools that it never calls
         self._cache = PrefixCache()
         self._log: deque[Received] = deque(maxlen=_REMEMBERED_REQUESTS)
         self._lock = threading.Lock()
@@ -54,7 +54,7 @@ class ScriptedGemini(ThreadingHTTPServer):
 
     def generate(self, model: str, body: Json) -> Json:
         prompt = read_prompt(body)
-        move = next_move(prompt if self.uses_call_tool else ignoring_hand_overs(prompt))
+        move = next_move(overlooking(prompt, self.overlooks))
         output = len(compact(move.part())) // CHARS_PER_TOKEN
         with self._lock:
             tokens, cached = self._cache.send(model, body, time.monotonic())
