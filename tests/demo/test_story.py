@@ -112,8 +112,9 @@ def test_people_see_both_arms_side_by_side(story, capsys):
         arms = (story[step]["arms"][arm] for arm in ("routed", "holdout"))
         counts = " ".join(f"{arm['complete']} of {arm['sessions']}" for arm in arms)
         assert f"routed full list sessions with every tool they needed {counts}" in out
+    assert "Asked for an absent tool in 0%" in out
     assert re.search(
-        r"absent tool in 0%.*is Live.*was handed.*later needed.*is withdrawn.*is Live.*cut the simulated bill", out
+        r"is Live.*was handed.*later needed.*is withdrawn.*is Live.*cut the simulated bill", out
     )
 
 

@@ -8,10 +8,10 @@ from google.adk.tools import google_search
 
 from smart_router.rehearsal import rehearser, sampling
 from smart_router.storage.history import merge_parts
-from tests.proxy.agents import API_ERRORS, KEY, NAMES
+from tests.proxy.agents import API_ERRORS, KEY, NAMES, gemini_client
 from tests.proxy.servers import wants
 from tests.scenarios import rules
-from tests.scenarios.adk_agent import run
+from tests.scenarios.adk_agent import _http, run
 from tests.scenarios.rows import on
 from tests.scenarios.world import EVERY_TOOL, ORDER, calls, dispatches, says, searches
 from tests.support.sidecar import eventually
@@ -218,7 +218,7 @@ def test_no_call_is_made_that_the_budget_has_not_covered(world, model, router, c
     assert len(model.heard) == 1 + calls_afforded
 
 
-@on(name=("chat", "adk", "adk_claude"), variants=True, stream=False)
+@one_of_each
 def test_it_backs_off_at_its_first_429(world, model):
     model.will(says("Hello."), 429)
     agent = agent_in(world)
@@ -226,6 +226,21 @@ def test_it_backs_off_at_its_first_429(world, model):
     events(world)
     agent.say("again")
     assert (events(world, 2), len(model.heard)) == ({"rate-limited": 2}, 3)
+
+
+@on(api="adk", variants=True, stream=False)
+def test_the_agents_client_does_not_retry_a_copy(world, model):
+    model.will(says("Hello."), 429)
+    agent = agent_in(world)
+    llm = agent.llm()
+    if world.row.family == "claude":
+        llm.client.max_retries = 2
+    else:
+        retrying = {"retry_options": {"attempts": 3, "initial_delay": 0.001}}
+        llm.client = gemini_client(agent.url, KEY, httpx_async_client=_http(None), **retrying)
+    agent.llm = lambda: llm
+    agent.say("hello")
+    assert (events(world), len(model.heard)) == ({"rate-limited": 1}, 2)
 
 
 @one_of_each

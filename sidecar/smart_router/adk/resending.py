@@ -1,5 +1,6 @@
 """Sends copies of an ADK request for a rehearsal, through the agent's own model."""
 
+import copy
 import time
 from contextlib import aclosing
 from typing import Any
@@ -20,7 +21,7 @@ from smart_router.rehearsal.rehearser import Resender
 def kept(request: LlmRequest) -> LlmRequest:
     """A model edits the request that it is given, as when it moves the tools into a cache."""
     config = request.config.model_copy()
-    config.http_options = (config.http_options or types.HttpOptions()).model_copy()
+    config.http_options = copy.copy(config.http_options) or types.HttpOptions()
     return request.model_copy(update={"config": config, "contents": list(request.contents)})
 
 
