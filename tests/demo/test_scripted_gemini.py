@@ -5,7 +5,7 @@ import pytest
 
 from smart_router.engine import own_tools
 from smart_router.protocol import Tool
-from smart_router.providers.profiles import family_of
+from smart_router.providers.families import family_of
 from smart_router_operator.demo.gemini.cache import PrefixCache
 
 MODEL = "gemini-2.5-flash"  # its cache floor is 2,048

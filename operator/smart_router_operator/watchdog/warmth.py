@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 
 from smart_router.protocol import Session, Usage
 from smart_router.providers.bill import billed_call, billed_input, input_dollars
+from smart_router.providers.families import family_of
 from smart_router.providers.pricing import (
     ASSUMED_WARM_SESSIONS,
     Price,
     Pricing,
     tariff_for,
 )
-from smart_router.providers.profiles import family_of
 from smart_router_operator.watchdog.observations import Observation
 
 

@@ -29,7 +29,7 @@ from smart_router.engine.conversation import (
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, HiddenStep, Result
 from smart_router.protocol import Tool, Usage
-from smart_router.providers.profiles import family_of
+from smart_router.providers.families import family_of
 from smart_router.session.text import well_formed, well_formed_json
 from smart_router.session.usage import usage_of
 

@@ -34,7 +34,7 @@ from smart_router.engine.conversation import (
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, Result
 from smart_router.protocol import Tool, Usage
-from smart_router.providers.profiles import family_of
+from smart_router.providers.families import family_of
 
 _ROLES: dict[object, Role] = {
     "user": "user",

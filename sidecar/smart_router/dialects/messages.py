@@ -39,7 +39,7 @@ from smart_router.engine.conversation import (
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, Result
 from smart_router.protocol import FIND_TOOLS, Tool, Usage
-from smart_router.providers.profiles import family_of
+from smart_router.providers.families import family_of
 
 _TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"

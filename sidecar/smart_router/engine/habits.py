@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from smart_router.engine.conversation import ENDING_TOOLS, Conversation, Marks, ToolCall, Toolset
 from smart_router.engine.state import Seen
 from smart_router.protocol import CacheLoss
-from smart_router.providers.profiles import family_of
+from smart_router.providers.families import family_of
 
 # A write costs a quarter more, and a read saves nine tenths, so one read in four pays for them.
 _PAYING_SHARE = 0.25

@@ -14,7 +14,7 @@ from smart_router.engine.edit import Edit, HandOver, HiddenStep, Result
 from smart_router.engine.refusals import Caution
 from smart_router.engine.state import Answer, Aside, Offer, SessionState, among, pack
 from smart_router.protocol import FIND_TOOLS, Mode, Reason, State, TopUp
-from smart_router.providers.profiles import family_of
+from smart_router.providers.families import family_of
 
 
 def loads_natively(conversation: Conversation, context: Context) -> bool:

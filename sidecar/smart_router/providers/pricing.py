@@ -3,6 +3,9 @@
 A price has three layers. Our own table gives the cache rules, which no price list has. The list
 gives the dollars, and the user's overrides go on top. A model that is not in the list is marked as
 unknown, and is given the assumptions under which pruning pays least.
+
+The list is the one that genai-prices ships. It takes a quarter of a second to load and is not part
+of the plugin's install, so it is imported at the first look-up.
 """
 
 import re
@@ -10,7 +13,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import lru_cache
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import Field
 
@@ -21,13 +24,22 @@ from smart_router.providers.families import (
     cache_rules_of,
     family_of,
 )
-from smart_router.providers.list_prices import listing_for
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice
 
 # What the cost model assumes where history has no usage or no times.
 ASSUMED_INSTRUCTION_TOKENS = 2000
 ASSUMED_TOKENS_PER_CALL = 150
 ASSUMED_OUTPUT_TOKENS = 40  # of those
 ASSUMED_WARM_SESSIONS = 50
+_RATIOS = {
+    "cached_ratio": "cache_read_mtok",
+    "cache_write_ratio": "cache_write_mtok",
+    "long_cache_write_ratio": "cache_write_1h_mtok",
+}
+# Anyone can host an open model, so behind another host's name its maker's price says nothing.
+_CLOSED_MAKERS = ("anthropic", "google", "openai")
 
 
 class Price(Wire):
@@ -112,12 +124,16 @@ def _built_in(name: str, day: date) -> Tariff:
     if not name:
         return Tariff({0: Price()}, known=False)
     self_hosted = family_of(name).self_hosted
-    if self_hosted or (listing := listing_for(name, day)) is None:
+    model = None if self_hosted else _find(name)
+    # Noon, because a provider with off-peak hours charges its full price then.
+    prices = model and model.get_prices(datetime(day.year, day.month, day.day, 12, tzinfo=UTC))
+    if not (model and prices) or prices.input_mtok is None:  # not listed, or not by the token
         floor = {} if self_hosted else {"cache_floor": HIGHEST_FLOOR}
         assumed = cache_rules_of(name) | _UNKNOWN | floor
         return Tariff({0: Price().model_copy(update=assumed)}, known=False)
-    rules = cache_rules_of(listing.model)
-    tiers = {at: Price().model_copy(update=rules | own) for at, own in listing.tiers.items()}
+    rules = cache_rules_of(model.id)  # the list's own name, which an alias or a date stands for
+    starts = [0, *(tier.start for tier in getattr(prices.input_mtok, "tiers", ()))]
+    tiers = {at: Price().model_copy(update=rules | _fields(prices, at + 1)) for at in starts}
     return Tariff(tiers, known=True)
 
 
@@ -126,3 +142,37 @@ def _longest_match(name: str, overrides: Pricing) -> Price | None:
     tails = [name, *(name[slash.end() :] for slash in re.finditer("/", name))]
     keys = [key for key in overrides if any(tail.startswith(key.lower()) for tail in tails)]
     return overrides[max(keys, key=len)] if keys else None
+
+
+def _find(name: str) -> "ModelInfo | None":
+    """Asks the host that the name begins with, as in `azure/gpt-4o`, and then the model's maker."""
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+
+    providers = get_snapshot().providers
+    host, _, hosted = name.partition("/")
+    bare = name.rpartition("/")[2]
+    places = [(find_provider_by_id(providers, host), hosted)] if hosted else []
+    if "anthropic." in bare:  # Bedrock's spelling
+        places.append((find_provider_by_id(providers, "aws"), bare))
+    makers = (each for each in providers if each.model_match and each.model_match.is_match(bare))
+    places += [(maker, bare) for maker in makers if not hosted or maker.id in _CLOSED_MAKERS]
+    found = (
+        provider.find_model(spelling, all_providers=providers)
+        for provider, model in places
+        if provider
+        for spelling in (model, f"{model}-preview")
+    )
+    return next(filter(None, found), None)
+
+
+def _fields(prices: "ModelPrice", prompt: int) -> dict[str, float]:
+    from genai_prices.types import calc_unit_price
+
+    def listed(key: str) -> float:
+        return float(calc_unit_price(getattr(prices, key), 1, prompt, 1))
+
+    fields = {"input": listed("input_mtok"), "output": listed("output_mtok"), "cached_ratio": 1}
+    for field, key in _RATIOS.items():
+        if fields["input"] and getattr(prices, key) is not None:
+            fields[field] = round(listed(key) / fields["input"], 6)
+    return fields
