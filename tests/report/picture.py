@@ -1,6 +1,6 @@
 """Takes the README's picture of the demo's report.
 
-make demo && python -m tests.report.picture
+make demo && python -m tests.report.picture && pngquant 32 --nofs -f --ext .png docs/picture/*.png
 """
 
 from pathlib import Path
