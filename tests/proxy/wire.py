@@ -156,12 +156,13 @@ class Chat:
 
 class Responses:
     def __init__(self):
-        self._stored = {}
+        self._stored, self._kept = {}, {}  # conversations, and single items
         self._follows = {}  # for each reasoning item, the items that came after it
 
     def _items(self, body):
         given = body["input"]
         given = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        given = [self._kept[i["id"]] if i.get("type") == "item_reference" else i for i in given]
         if previous := body.get("previous_response_id"):
             require(previous in self._stored, "Previous response not found")
         return [*self._stored.get(previous or body.get("conversation"), []), *given]
@@ -221,6 +222,7 @@ class Responses:
 
     def keep(self, whole, body):
         reasoning, *rest = output = whole["output"]
+        self._kept |= {item["id"]: item for item in output}
         self._follows[reasoning["id"]] = [item["id"] for item in rest]
         self._stored[body.get("conversation") or whole["id"]] = [*self._items(body), *output]
 

@@ -267,6 +267,20 @@ def test_a_stored_conversations_model_may_search_again_on_another_replica(world,
     assert agent.ran == [("track_parcel", ORDER)]
 
 
+@on(stored=True)
+def test_a_stored_conversation_may_go_on_from_an_earlier_reply(world, model):
+    world.waive(rules.append_only)
+    agent = world.agent()
+    agent.say("good day")
+    earlier = dict(agent.options)
+    model.will(wants("find_order", "track_parcel"))
+    agent.add_user("where is my order")
+    agent.ask()
+    agent.options = earlier
+
+    assert agent.say("where is my order") == "Done."
+
+
 @on(stored=True, variants=True, stream=False)
 @pytest.mark.usefixtures("quick_polls")
 @stops

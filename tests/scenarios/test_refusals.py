@@ -1,6 +1,7 @@
 """What a provider refuses, and other errors."""
 
 import json
+from itertools import takewhile
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.proxy.servers import Fails, wants
 from tests.proxy.wire import Reply
 from tests.scenarios import rules
 from tests.scenarios.rows import on
-from tests.scenarios.world import EVERY_TOOL, ORDER, declared, says, searches
+from tests.scenarios.world import EVERY_TOOL, ORDER, calls, declared, says, searches
 
 GEMINIS = ("gemini", "adk")
 
@@ -87,6 +88,42 @@ def test_another_error_inside_a_stream_is_no_refusal(world, model, error):
     with pytest.raises(API_ERRORS):
         world.agent().say("I am locked out")
     assert len(model.heard) == 1
+
+
+def breaks_off_at(model, words, error):
+    def restream(events):
+        model.restream = lambda events: events
+        yield from takewhile(lambda event: words not in str(event), events)
+        yield {"error": error} | ({} if "/chat/" in model.heard[-1].path else {"type": "error"})
+
+    model.restream = restream
+
+
+@on(api=("chat", "responses", "messages"), stream=True)
+@pytest.mark.parametrize(
+    ("reply", "words", "message"),
+    [
+        (says("It comes tomorrow."), "tomorrow", "Invalid."),
+        (calls("find_order", {"id": "7, or else 4417x"}), "4417x", "No tool reset_password."),
+    ],
+    ids=["words", "a call"],
+)
+def test_what_has_been_streamed_is_not_streamed_again(world, model, reply, words, message):
+    breaks_off_at(model, words, {"type": "invalid_request_error", "message": message})
+    model.will(reply)
+    with pytest.raises(API_ERRORS, match=message):
+        world.agent().say("where is my order")
+    assert len(model.heard) == 1
+
+
+@on(api="chat", stream=True)
+@pytest.mark.usefixtures("refusing")
+def test_a_call_that_goes_wrong_after_some_words_is_asked_for_again(world, model):
+    world.waive(rules.every_token_is_told)
+    breaks_off_at(model, "call_tool", {"code": "tool_use_failed", "message": "Bad JSON."})
+    model.will(calls("call_tool", text="Let me look."), says("Tomorrow."))
+
+    assert world.agent().say("when will it come") == "Let me look.Tomorrow."
 
 
 @on(api="responses")

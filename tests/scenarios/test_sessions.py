@@ -156,6 +156,21 @@ def test_an_instruction_for_each_user_makes_only_a_few_agents(world):
     assert len(set(agents_seen(world, *agents))) < 10
 
 
+@on(api="responses")
+def test_a_client_that_sends_replies_back_by_their_ids_keeps_its_session(world, model):
+    for _ in range(2):  # so that the opening does not tell which session it is
+        model.will(wants("track_parcel", text="Let me look."), wants("track_parcel"))
+        agent = world.agent()
+        agent.keep = lambda response, history=agent.history: history.extend(
+            {"type": "item_reference", "id": item.id} for item in response.output
+        )
+        agent.say("when will it come")
+        agent.say("thanks")
+        assert world.prompts[-1].offered & EVERY_TOOL == {*MENU, "track_parcel"}
+
+    assert [len(parts) for parts in world.sessions()] == [2, 2]
+
+
 def become_the_shop(agent):
     agent.specs, agent.instruction = specs_of(NAMES), "You run the shop."
 

@@ -52,6 +52,7 @@ _NO_FAULT_OF_THE_REQUEST = re.compile(
 _CAUSES = {
     Cause.UNANSWERED_CALL: r"no tool output found for \w+ call (?P<id>[\w-]+)",
     Cause.UNKNOWN_CALL: r"no tool call found for",
+    Cause.MALFORMED_CALL: r"tool_use_failed",
     Cause.TOKEN_COUNTS: r"stream_options|include_usage",
     Cause.LOADING: r"defer_loading|tool_addition|tool_reference|additional_tools|tool-changes",
     Cause.THINKING: r"thinking|reasoning",

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count, takewhile
 from typing import Self
 from weakref import WeakKeyDictionary
@@ -33,7 +32,7 @@ from smart_router.engine.conversation import (
     compact,
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, Result
-from smart_router.protocol import Tool, Usage
+from smart_router.protocol import FIND_TOOLS, Tool, Usage
 
 # Other servers speak this API too, but only OpenAI's is known to take `additional_tools`.
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d|codex)")
@@ -41,7 +40,7 @@ _OPENINGS = ("response.created", "response.queued", "response.in_progress")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _ADDED, _DONE = "response.output_item.added", "response.output_item.done"
 _ARGUMENTS = "response.function_call_arguments"
-_RESULT, _LOADED = "function_call_output", "additional_tools"
+_RESULT, _LOADED, _REFERENCE = "function_call_output", "additional_tools", "item_reference"
 _THE_MODELS_OWN = ("message", "reasoning", "function_call")  # any other item is an act
 
 
@@ -56,7 +55,7 @@ class ResponsesStream(Stream):
         self._shown: list[Json] = earlier._shown if earlier else []  # the items so far
         self._sequence: int | None = earlier._sequence if earlier else None
         self._body: Json = {}
-        self._items: list[Json] = []
+        self._items: dict[int, Json] = {}
         self._places: dict[int, int] = {}  # of the calls, by their items
 
     def add(self, event: Json) -> None:
@@ -65,10 +64,9 @@ class ResponsesStream(Stream):
             place = self._places.setdefault(event["output_index"], len(self._places))
             call = _read_call(event["item"])
             self.names[place : place + 1] = [call.name if call.plain else "-"]
-        if kind == _ADDED:
+        if kind in (_ADDED, _DONE):
             self.has_content |= event["item"].get("type") not in _THE_MODELS_OWN
-        elif kind == _DONE:
-            self._items.append(event["item"])
+            self._items[event["output_index"]] = event["item"]
         elif kind in _OPENINGS:
             self._body = event["response"]
         elif kind in _ENDINGS:
@@ -79,7 +77,7 @@ class ResponsesStream(Stream):
             self.has_content |= kind.endswith(".delta") and not kind.startswith(_ARGUMENTS)
 
     def body(self) -> Json:
-        return self._body | {"output": self._body.get("output") or self._items}
+        return self._body | {"output": self._body.get("output") or [*self._items.values()]}
 
     def show(self, event: Json, delivery: Delivery) -> list[Json]:
         return [self._numbered(shown) for shown in self._edited(event, delivery)]
@@ -174,7 +172,7 @@ class ResponsesDialect(JsonDialect):
         return objects(request.get("input"))
 
     def message(self, entry: Json) -> Message:
-        role, kind = entry.get("role"), str(entry.get("type"))
+        role, kind = entry.get("role"), str(entry.get("type") or _REFERENCE)
         if role:
             content = entry.get("content")
             known: Role = role if role in ("user", "assistant") else "system"
@@ -184,7 +182,8 @@ class ResponsesDialect(JsonDialect):
         if kind.endswith(("_output", "_response")):
             output = entry.get("output")
             return Message("tool", results=text_of(output), media=media_in(output))
-        return Message("assistant", thinking=kind == "reasoning")
+        reference = str(entry.get("id")) if kind == _REFERENCE else ""
+        return Message("assistant", reference=reference, thinking=kind == "reasoning")
 
     def _toolset(self, tools: list[Json]) -> Toolset:
         every = [*tools, *(inner for tool in tools for inner in objects(tool.get("tools")))]
@@ -270,8 +269,13 @@ class ResponsesDialect(JsonDialect):
         output = self.said(body)
         done = {item.get("call_id") for item in output if self.message(item).role == "tool"}
         others = (item for item in output if not _is_call(item))
-        reply = self._reply(body, cut_off=body.get("status") == "incomplete")
-        return replace(reply, waits=any(_is_for_the_agent(item, done) for item in others))
+        shown = [item for item in output if item.get("name") != FIND_TOOLS]
+        return self._reply(
+            body,
+            cut_off=body.get("status") == "incomplete",
+            waits=any(_is_for_the_agent(item, done) for item in others),
+            reference=str(shown[-1].get("id") or "") if shown else "",
+        )
 
     def usage(self, body: Json) -> Usage | None:
         return read_usage(body)

@@ -55,6 +55,7 @@ class Message(NamedTuple):
     calls: tuple[ToolCall, ...] = ()
     results: str = ""
     media: tuple[str, ...] = ()  # whatever tells each picture or file from any other
+    reference: str = ""  # the id of an entry that the provider holds, if it is no more than that
     author: str = ""  # where the API lets a message name one
     thinking: bool = False  # it holds thoughts that the provider checks when they come back
 
@@ -249,6 +250,8 @@ class Conversation:
             if by_model:
                 made = tuple(call for _, message in run for call in message.calls)
                 gist = self.gist("".join(message.text for _, message in run), made)
+                if (reference := run[-1][1].reference) and not made:
+                    gist = digest_of(reference)
                 exact = digest_of(exact, gist)
                 if stop:  # a greeting before the user's first message counts as instruction
                     yield stop._replace(reply=gist)
@@ -309,6 +312,8 @@ class Reply:
     failed: bool = False
     refusal: Refusal | None = None
     rate_limited: bool = False
-    streamed: bool = False  # its words have reached the agent already
+    streamed: bool = False  # whatever words it has have reached the agent already
+    begun: bool = False  # the agent has been streamed some words or thoughts of it
+    reference: str = ""  # the id of its last entry, which an agent may send in place of the entry
     # The reply as the model wrote it, so that it can be repeated. Only its dialect reads this.
     verbatim: str = ""

@@ -90,6 +90,9 @@ class Delivery:
     # How much longer the prompt would have been without us. Agents take a reply's token counts
     # for the size of their context, which hidden steps must not make seem larger than that.
     spared_tokens: int = 0
+    # The agent's next request will hold the reply, as one of these gists or one of these ids.
+    gists: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, edit: Edit, conversation: Conversation) -> "Delivery":

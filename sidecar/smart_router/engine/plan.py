@@ -145,7 +145,7 @@ def prompt_key(conversation: Conversation, stop: Stop) -> str:
 def _led_here(hidden: Aside, stop: Stop, conversation: Conversation) -> bool:
     if conversation.abilities.keeps_state:  # nobody else can have this state
         return bool(stop.reply)
-    return (hidden.after, hidden.led_to) == (prompt_key(conversation, stop), stop.reply)
+    return stop.reply in hidden.led_to.split() and hidden.after == prompt_key(conversation, stop)
 
 
 def owed(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Self
 
-from smart_router.engine.conversation import Cause, Conversation, Refusal
+from smart_router.engine.conversation import Cause, Conversation, Refusal, Reply
 from smart_router.engine.edit import Edit
 from smart_router.engine.habits import ServerHabits
 from smart_router.engine.own_tools import likeliest
@@ -44,9 +44,21 @@ class Caution:
     wanted: tuple[str, ...] = ()  # the tools that were likeliest missed
 
     def after(
+        self, reply: Reply, edit: Edit, conversation: Conversation, state: SessionState
+    ) -> Self | None:
+        """The next thing to try. None if the reply is no refusal, or is not ours to mend."""
+        caution = reply.refusal and self._mending(reply.refusal, edit, conversation, state)
+        if caution is None or not reply.streamed:
+            return caution
+        # A stream cannot be taken back. A second reply's calls would run into the first one's, and
+        # its words would be said twice, which only a call that went wrong is worth.
+        has_shown_a_call = any(call.name not in edit.own for call in reply.calls[:1])
+        repeats_in_vain = reply.begun and caution.blame not in (Blame.MISS, Blame.MODEL)
+        return None if has_shown_a_call or repeats_in_vain else caution
+
+    def _mending(
         self, refusal: Refusal, edit: Edit, conversation: Conversation, state: SessionState
     ) -> Self | None:
-        """The next thing to try, if there is any."""
         cause = refusal.cause
         # Another replica may have hidden a call of ours in the part that the provider holds.
         may_be_routed = state.edited or conversation.late or conversation.appends

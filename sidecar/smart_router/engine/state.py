@@ -84,7 +84,7 @@ class Aside(Wire):
     # A hidden step holds the model's words. So it is repeated only after exactly the same prompt,
     # and only in a request that carries the reply which it led to.
     after: str = ""
-    led_to: str = ""
+    led_to: str = ""  # that reply's gists
 
     @property
     def shown(self) -> list[str]:

@@ -52,7 +52,6 @@ class Exchange:
         self._hidden: list[Json] = []  # the replies that only we have answered
         self._response: web.StreamResponse | None = None  # once a stream has begun
         self._shown: Stream | None = None  # the latest reply of which the agent has had a part
-        self._streamed: list[Reply] = []
         self._answer: Reply | None = None  # the last reply, once the agent is to have it
 
     async def run(self) -> web.StreamResponse:
@@ -108,14 +107,9 @@ class Exchange:
         except Exception as error:  # the reply goes on as it came
             self._steering.report_fault(error)
             effect = Delivery()
-        self._streamed += [reply] if reply.streamed else []
         if isinstance(effect, Delivery) and not (reply.failed or effect.error):
             self._answer = reply
-            replies = self._streamed if reply.streamed else [*self._streamed, reply]
-            text = "".join(each.text for each in replies)
-            self._steering.answered(
-                self._call, text, effect.calls(reply), *{replies[0].id, reply.id}
-            )
+            self._steering.answered(self._call, reply, effect)
         return effect
 
     def _read(self, body: Json | None) -> Reply:
@@ -209,7 +203,7 @@ class Exchange:
                 await response.write(passing.feed(chunk))
             await response.write(b"" if passing.ended else passing.flush())
         body = None if passing.unreadable else stream.body()
-        reply = replace(self._read(body), streamed=self._shown is stream)
+        reply = replace(self._read(body), streamed=self._shown is stream, begun=stream.has_content)
         effect = await self._settle(reply if may_go_round else replace(reply, refusal=None))
         if isinstance(effect, Edit):
             if self._response is not None:

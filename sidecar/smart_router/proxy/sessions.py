@@ -131,12 +131,14 @@ class SessionBook:
             self._by_name[who + name] = self._by_name[f"{who}{name}\n{opening}"] = session
         return session
 
-    def expect(self, session: ProxiedSession, said: Conversation, gist: str, *ids: str) -> None:
-        """The session's next request will hold this reply, or one of its `ids`."""
-        key = said.stops[-1].key + gist
-        if not session.named:
-            session.first_reply = session.first_reply or self._keyed(key)
-        for each in [*ids, *([] if session.named else [key])]:
+    def expect(
+        self, session: ProxiedSession, said: Conversation, gists: Sequence[str], ids: Sequence[str]
+    ) -> None:
+        """The session's next request will hold a reply with one of these gists, or these ids."""
+        keys = [] if session.named else [said.stops[-1].key + gist for gist in gists]
+        if keys and not session.first_reply:
+            session.first_reply = self._keyed(keys[0])
+        for each in [*ids, *keys]:
             self._wait(session, session.caller + each)
 
     def expect_again(self, session: ProxiedSession, said: Conversation) -> None:

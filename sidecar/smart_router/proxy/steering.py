@@ -6,15 +6,14 @@ nobody, so a turn that has been quiet for long is ended too.
 
 import time
 import traceback
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from smart_router.client.advisor import Advisor, RunningStep
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
-from smart_router.engine.conversation import ENDING_TOOLS, Conversation, Progress, ToolCall
+from smart_router.engine.conversation import ENDING_TOOLS, Conversation, Progress, Reply
 from smart_router.engine.dialogue import Dialogue
-from smart_router.engine.edit import Edit
+from smart_router.engine.edit import Delivery, Edit
 from smart_router.engine.state import SessionState
 from smart_router.limits import MOST_RECORDED_CHARACTERS
 from smart_router.protocol import Mode, State
@@ -106,20 +105,19 @@ class Steering:
         stored = f"{heard.stored} {thread.replies}" if heard.appends else heard.stored
         return thread, replace(heard, stored=stored, late=session.doubtful).at(progress)
 
-    def answered(self, call: ModelCall, text: str, calls: Sequence[ToolCall], *ids: str) -> None:
-        """The agent has been given these words and calls, in a reply that has these `ids`."""
+    def answered(self, call: ModelCall, reply: Reply, delivery: Delivery) -> None:
         if not call.claimed:
             return
         session, thread, conversation = call.session, call.thread, call.step.conversation
-        resumable = filter(None, ids) if conversation.abilities.resumes else ()
-        self._sessions.expect(session, call.heard, conversation.gist(text, calls), *resumable)
+        calls = delivery.calls(reply)
+        self._sessions.expect(session, call.heard, delivery.gists, delivery.ids)
         self._sessions.note_arguments(calls)
         if conversation.abilities.resumes:
             thread.progress = _brief(conversation.stops[-1].progress).after_reply(calls)
             thread.replies += 1
         if not call.step.context.disabled:
             self._keep_open(session, thread)
-        if all(made.name.startswith(ENDING_TOOLS) for made in calls):
+        if not reply.waits and all(made.name.startswith(ENDING_TOOLS) for made in calls):
             self._end_turn(thread)
 
     def unanswered(self, call: ModelCall) -> None:
