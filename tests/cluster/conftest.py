@@ -1,8 +1,10 @@
 """One cluster serves every test, and the README's commands are what installs on it."""
 
+import fcntl
 import json
 import os
 import tempfile
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,8 +12,17 @@ import pytest
 from tests.cluster import kube
 from tests.cluster.app import App, hasten
 
-# The README's comes first, to see a new install, and the release's last, since it uninstalls.
-_PLACE = {"test_readme.py": -3, "obstacles": -2, "test_containment.py": -1, "test_release.py": 1}
+# In this order, with the story on a second worker. The README's tests see a new install, and the
+# obstacles of test_containment.py take a minute to show.
+_FIRST = ["test_readme", "test_access", "test_injection", "test_jobs", "test_containment"]
+# These stop the operator or the store, so they wait for the story's end. The last uninstalls.
+_DISRUPTIVE = [
+    "test_faults",
+    "test_operator_replicas",
+    "test_sidecar",
+    "test_store",
+    "test_release",
+]
 # run.sh has done these, with what the machine has in place of Docker and kind.
 _ALREADY_DONE = ("make image", "docker build ", "kind load ")
 _SAMPLES = {
@@ -20,8 +31,30 @@ _SAMPLES = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: _PLACE.get(item.path.name, _PLACE.get(item.path.parent.name, 0)))
+    order = [*_FIRST, "others", *_DISRUPTIVE, "test_upgrade"]
+    items.sort(key=lambda it: order.index(it.path.stem if it.path.stem in order else "others"))
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("story" if item.path.stem == "test_story" else "rest")
+        )
+
+
+@contextmanager
+def _locked(name):
+    """Across the workers."""
+    with Path(os.environ["TESTCLUSTER_SCRATCH"], name).open("a+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        yield file
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _story_undisturbed(request):
+    needs_turn = request.path.stem in ("test_story", *_DISRUPTIVE)
+    with _locked("turn") if needs_turn and os.environ.get("TESTCLUSTER") else nullcontext():
+        yield
 
 
 @pytest.hookimpl(wrapper=True)
@@ -45,11 +78,16 @@ def api():
 @pytest.fixture(scope="session")
 def readme(api):
     """What each command of "On a cluster" printed. Both namespaces enforce `restricted`."""
-    kube.Namespace(api, kube.SYSTEM).create()
-    kube.Namespace(api, "default").create()
-    lines = kube.shell_lines("README.md", "On a cluster")
-    todo = [line for line in lines if not line.startswith(_ALREADY_DONE)]
-    return {line: kube.run("sh", "-c", line) for line in todo}
+    with _locked("readme.json") as file:
+        if kept := file.read():
+            return json.loads(kept)
+        kube.Namespace(api, kube.SYSTEM).create()
+        kube.Namespace(api, "default").create()
+        lines = kube.shell_lines("README.md", "On a cluster")
+        todo = [line for line in lines if not line.startswith(_ALREADY_DONE)]
+        printed = {line: kube.run("sh", "-c", line) for line in todo}
+        json.dump(printed, file)
+        return printed
 
 
 @pytest.fixture(scope="session")

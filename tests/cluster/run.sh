@@ -28,9 +28,11 @@ else
   LOADED+=("$HELPDESK")
 fi
 PYTEST=(.venv/bin/pytest -o addopts=--import-mode=importlib -v --durations=5 -m "$MARKS" tests/cluster "$@")
+# In a whole run, the story goes on beside the other tests.
+[[ $MARKS == slow || $# -gt 0 ]] || PYTEST+=(--numprocesses 2 --dist loadgroup --max-worker-restart 0)
 
 SCRATCH=$(mktemp -d)
-export TESTCLUSTER_DIR=$SCRATCH/cluster
+export TESTCLUSTER_SCRATCH=$SCRATCH TESTCLUSTER_DIR=$SCRATCH/cluster
 export HELM_CACHE_HOME=$SCRATCH/helm HELM_CONFIG_HOME=$SCRATCH/helm HELM_DATA_HOME=$SCRATCH/helm
 export TESTCLUSTER_RELEASED=$SCRATCH/released
 
