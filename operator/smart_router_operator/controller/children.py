@@ -28,12 +28,17 @@ _RESOURCES = Resources(
     requests={"cpu": "100m", "memory": "512Mi"}, limits={"cpu": "2", "memory": "4Gi"}
 )
 _RETRIES = 4  # 10, 20, 40 and 80 s apart, which outlasts a restart of the store
-_BAD_INPUT, _KILLED = 2, 137
-KEPT_SCHEDULED_JOBS = 2  # that succeeded, and as many that failed
+# Bad input, or a kill for lack of memory, would only happen again.
+_FINAL_EXITS = {"containerName": names.JOB_CONTAINER, "operator": "In", "values": [2, 137]}
+_FAILURE_RULES = [
+    {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+    {"action": "FailJob", "onExitCodes": _FINAL_EXITS},
+]
+_KEPT_SCHEDULED_JOBS = 2  # that succeeded, and as many that failed
 
 # A mesh's proxy never exits, so the Job would never finish.
 _NO_MESH_LABELS = {"sidecar.istio.io/inject": "false", "kuma.io/sidecar-injection": "disabled"}
-_NO_MESH_ANNOTATIONS = {
+_NO_MESH_NOTES = {
     "sidecar.istio.io/inject": "false",
     "linkerd.io/inject": "disabled",
     "consul.hashicorp.com/connect-inject": "false",
@@ -95,7 +100,7 @@ class Children:
             yield {"metadata": metadata, "data": {ROLLOUT_KEY: rollout}}
 
     def training_job(self, line: Line) -> Json:
-        head, inputs = line.head, JobSources()
+        head, inputs = line.head, _JobSources()
         rival = self._lineage.rival if head.record.trigger == "schedule" else None
         order = TrainOrder(
             rollout=self.rollout,
@@ -109,7 +114,7 @@ class Children:
         metadata = self._metadata(training_job_name(head, line), [head])
         return {
             "metadata": metadata | self._marks("train", rival, line),
-            "spec": job_spec("train", order, inputs, line.applied.spec.job, self._installation),
+            "spec": _job_spec("train", order, inputs, line.applied.spec.job, self._installation),
         }
 
     def cron_jobs(self) -> Iterator[Json]:
@@ -120,7 +125,7 @@ class Children:
                 yield self._retrain(line)
 
     def _retrain(self, line: Line) -> Json:
-        spec, inputs, live = line.applied.spec, JobSources(), self._lineage.live
+        spec, inputs, live = line.applied.spec, _JobSources(), self._lineage.live
         order = RetrainOrder(
             rollout=self.rollout,
             history=inputs.history(spec.history),
@@ -129,15 +134,15 @@ class Children:
             promoted_at=live.record.promoted_at if live else None,
             max_age_days=spec.retrain.max_age_days,
         )
-        job = job_spec("retrain", order, inputs, spec.job, self._installation)
+        job = _job_spec("retrain", order, inputs, spec.job, self._installation)
         marks = self._marks("retrain", live, line)
         return {
             "metadata": self._metadata(names.retrain_name(line.applied.name), [line.applied]),
-            "spec": cron_job_spec(spec.retrain.schedule, marks, job, spec.suspend),
+            "spec": _cron_job_spec(spec.retrain.schedule, marks, job, spec.suspend),
         }
 
     def _watchdog(self, holdout: Holdout) -> Json:
-        settings, inputs = holdout.spec.watchdog, JobSources()
+        settings, inputs = holdout.spec.watchdog, _JobSources()
         days = holdout.spec.history.retention_days
         kept = {each.sha256 or each.record.candidate for each in self._app.generations}
         order = WatchdogOrder(
@@ -148,11 +153,11 @@ class Children:
             # An empty list prunes nothing, and an unreadable generation's artifact is unknown.
             keep_artifacts=[] if self._app.unreadable else sorted(filter(None, kept)),
         )
-        job = job_spec("watchdog", order, inputs, settings.job, self._installation)
+        job = _job_spec("watchdog", order, inputs, settings.job, self._installation)
         marks = self._marks("watchdog", self._lineage.live)
         return {
             "metadata": self._metadata(names.watchdog_name(holdout.name), [holdout]),
-            "spec": cron_job_spec(settings.schedule, marks, job),
+            "spec": _cron_job_spec(settings.schedule, marks, job),
         }
 
     def _metadata(self, name: str, owners: Sequence[Object]) -> Json:
@@ -175,7 +180,7 @@ class Children:
         }
 
 
-class JobSources:
+class _JobSources:
     """Turns a spec's sources into an order's, and collects the volumes that they need."""
 
     def __init__(self) -> None:
@@ -228,40 +233,10 @@ def _volume(kind: str, name: str) -> Json:
     return {"persistentVolumeClaim": {"claimName": name, "readOnly": True}}
 
 
-def job_spec(
+def _job_spec(
     task: orders.Kind,
     order: orders.Order,
-    inputs: JobSources,
-    settings: JobSettings,
-    installation: Installation,
-) -> Json:
-    on_exit = {"containerName": names.JOB_CONTAINER, "operator": "In"}
-    return {
-        "activeDeadlineSeconds": settings.deadline_seconds,
-        "backoffLimit": _RETRIES,
-        "podFailurePolicy": {
-            "rules": [
-                {
-                    "action": "Ignore",
-                    "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}],
-                },
-                {"action": "FailJob", "onExitCodes": on_exit | {"values": [_BAD_INPUT, _KILLED]}},
-            ]
-        },
-        "template": {
-            "metadata": {
-                "labels": {names.JOB_LABEL: task} | _NO_MESH_LABELS,
-                "annotations": _NO_MESH_ANNOTATIONS,
-            },
-            "spec": _pod_spec(task, order, inputs, settings, installation),
-        },
-    }
-
-
-def _pod_spec(
-    task: orders.Kind,
-    order: orders.Order,
-    inputs: JobSources,
+    inputs: _JobSources,
     settings: JobSettings,
     installation: Installation,
 ) -> Json:
@@ -275,7 +250,7 @@ def _pod_spec(
     }
     scratch = {"name": "tmp", "emptyDir": {}}
     passed_on = ("serviceAccountName", "nodeSelector", "tolerations")
-    return {
+    pod = {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
@@ -284,15 +259,22 @@ def _pod_spec(
         "containers": [container],
         "volumes": [containers.token_volume(JOB_AUDIENCE), scratch, *inputs.volumes()],
     } | {field: given[field] for field in passed_on if given.get(field)}
+    metadata = {"labels": {names.JOB_LABEL: task} | _NO_MESH_LABELS, "annotations": _NO_MESH_NOTES}
+    return {
+        "activeDeadlineSeconds": settings.deadline_seconds,
+        "backoffLimit": _RETRIES,
+        "podFailurePolicy": {"rules": _FAILURE_RULES},
+        "template": {"metadata": metadata, "spec": pod},
+    }
 
 
-def cron_job_spec(schedule: str, metadata: Json, job: Json, suspend: bool = False) -> Json:
+def _cron_job_spec(schedule: str, metadata: Json, job: Json, suspend: bool = False) -> Json:
     return {
         "schedule": schedule,
         "timeZone": "Etc/UTC",
         "suspend": suspend,
         "concurrencyPolicy": "Forbid",
-        "successfulJobsHistoryLimit": KEPT_SCHEDULED_JOBS,
-        "failedJobsHistoryLimit": KEPT_SCHEDULED_JOBS,
+        "successfulJobsHistoryLimit": _KEPT_SCHEDULED_JOBS,
+        "failedJobsHistoryLimit": _KEPT_SCHEDULED_JOBS,
         "jobTemplate": {"metadata": metadata, "spec": job},
     }
