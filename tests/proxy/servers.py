@@ -89,6 +89,9 @@ class Fails:
     in_stream: bool = False  # as the first event of a stream whose status is 200
 
 
+HANGS_UP = Fails(500)
+
+
 def wants(*names, text="", arguments=None):
     """A model that calls these tools in whichever way it has been shown, or else looks for them."""
 
@@ -167,6 +170,8 @@ class Provider:
             return web.json_response({"input_tokens": heard.prompt.tokens})
         step = self.script.pop(0) if self.script else Reply("Done.")
         step = step(heard.prompt) if callable(step) else step
+        if step is HANGS_UP:
+            request.transport.close()
         if not isinstance(step, Reply):
             return _error(Fails(step) if isinstance(step, int) else step, api, streams)
         whole = heard.whole = api.plain(step, heard.prompt, body)

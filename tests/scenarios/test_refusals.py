@@ -6,7 +6,7 @@ from itertools import takewhile
 import pytest
 
 from tests.proxy.agents import API_ERRORS, MENU, NAMES
-from tests.proxy.servers import Fails, wants
+from tests.proxy.servers import HANGS_UP, Fails, wants
 from tests.proxy.wire import Reply
 from tests.scenarios import rules
 from tests.scenarios.rows import on
@@ -236,6 +236,19 @@ def test_a_server_that_always_refuses_our_edit_is_left_alone_for_a_while(world, 
 
 @on(stream=False, native=False)
 @pytest.mark.usefixtures("refusing")
+def test_a_server_that_always_crashes_on_our_edit_is_left_alone_too(world, model):
+    model.refuses = when_edited(Fails(500, "Cannot compile the grammar."))
+    for number in range(2):  # which an SDK would try again
+        with pytest.raises(API_ERRORS):
+            world.agent().say(f"try {number}")
+    for number in range(5):
+        assert world.agent().say(f"question {number}") == "Done."
+
+    assert len(model.refusals) == 5
+
+
+@on(stream=False, native=False)
+@pytest.mark.usefixtures("refusing")
 @pytest.mark.parametrize(
     "refusals",
     [["No tool is called reset_password."] * 3, ["Invalid.", "Invalid.", None, "Invalid."]],
@@ -326,6 +339,12 @@ def test_once_words_are_streamed_the_proxy_waits_as_long_as_it_is_told(world, mo
     assert world.agent().say("when will it come") == "Let me look.Tomorrow."
     _, limited, answered = model.heard
     assert answered.time - limited.time >= 1
+
+
+@on(api="chat", stream=True)
+def test_once_words_are_streamed_the_proxy_makes_a_lost_connection_again(world, model):
+    model.will(searches("track_parcel", text="Let me look."), HANGS_UP, says("Tomorrow."))
+    assert world.agent().say("when will it come") == "Let me look.Tomorrow."
 
 
 @on(stream=True)

@@ -9,7 +9,7 @@ from tests.proxy.agents import MENU, NAMES, specs_of
 from tests.proxy.servers import wants
 from tests.scenarios import rules
 from tests.scenarios.rows import on
-from tests.scenarios.world import EVERY_TOOL, declared
+from tests.scenarios.world import EVERY_TOOL, declared, says
 
 proxied = on(proxied=True, stream=False)
 once = on(api="chat", stream=False)
@@ -169,6 +169,19 @@ def test_a_client_that_sends_replies_back_by_their_ids_keeps_its_session(world, 
         assert world.prompts[-1].offered & EVERY_TOOL == {*MENU, "track_parcel"}
 
     assert [len(parts) for parts in world.sessions()] == [2, 2]
+
+
+@on(api="messages")
+def test_a_reply_that_the_provider_paused_goes_on_in_its_session(world, model, router):
+    router.arm = lambda _: "holdout" if len(router.routes) > 1 else "routed"
+    model.will(wants("track_parcel"), says("One moment."), says("Tomorrow."))
+    agent = world.agent()
+    agent.say("when will it come")
+    assert agent.resume() == "Tomorrow."
+    agent.say("thanks")
+
+    assert declared(world.prompts[-1]) == set(MENU)
+    assert len(world.sessions()) == 1
 
 
 def become_the_shop(agent):

@@ -285,6 +285,8 @@ def _is_a_refusal(error: object) -> bool:
 
 def failure(status: object, text: str) -> Reply:
     """The reply that an error with this HTTP status stands for."""
+    if status == HTTPStatus.INTERNAL_SERVER_ERROR:
+        return Reply(failed=True, refusal=Refusal(text, Cause.CRASH))
     refusal = refusal_in(text) if status in REFUSALS else None
     return Reply(failed=True, refusal=refusal, rate_limited=status == HTTPStatus.TOO_MANY_REQUESTS)
 

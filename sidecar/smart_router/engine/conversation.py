@@ -293,6 +293,7 @@ class Cause(Enum):
     UNKNOWN_CALL = auto()  # the request has a result for a call that it does not hold
     UNDECLARED_CALL = auto()  # the model called a tool that was not declared
     MALFORMED_CALL = auto()  # the model wrote a call that could not be read
+    CRASH = auto()  # its own error, which is a refusal only if it keeps happening
 
 
 class Refusal(NamedTuple):

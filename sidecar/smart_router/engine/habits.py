@@ -113,6 +113,7 @@ class ServerHabits:
     """Which of our edits the model's server takes, so that few sessions pay for a refusal."""
 
     counts_streams: bool = True
+    crashes: int = 0  # on edited requests, in a row
     _strikes: float = 0
     _as_text_until: float = 0
     _unedited_until: float = 0
@@ -122,6 +123,11 @@ class ServerHabits:
 
     def takes_edits(self, now: float) -> bool:
         return now >= self._unedited_until
+
+    @property
+    def keeps_crashing(self) -> bool:
+        """Some servers answer 500 to what they cannot take. An SDK tries that three times."""
+        return self.crashes >= _STRIKES
 
     def accepted(self) -> None:
         """An edited first request. It counts for little, as a later one may still be refused."""

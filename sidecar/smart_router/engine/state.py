@@ -86,6 +86,9 @@ class Aside(Wire):
     after: str = ""
     led_to: str = ""  # that reply's gists
 
+    def is_hidden_at(self, stop: str) -> bool:
+        return bool(self.led_to) and self.at == stop
+
     @property
     def shown(self) -> list[str]:
         return [*self.tools, *(name for answer in self.answers for name in answer.tools)]

@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import Any
 
 from smart_router.engine import plan
-from smart_router.engine.conversation import Conversation, Marks, Reply, ToolCall, digest_of
+from smart_router.engine.conversation import Cause, Conversation, Marks, Reply, ToolCall, digest_of
 from smart_router.engine.dialogue import Context, Dialogue
 from smart_router.engine.edit import Delivery, Edit
 from smart_router.engine.habits import seen_in
@@ -83,6 +83,7 @@ class _Step:
         self.offer = Offer()  # of the latest request
         self.caution = Caution()  # what the next request does without
         self.accepted_caution = Caution()
+        self.repeated: list[Aside] = []  # from earlier steps
         self.pending: list[Aside] = []  # for the state, once the agent has a reply
         self.hidden_steps = 0
         self.latest_hidden: tuple[str, list[Answer]] | None = None  # its id, and our answers
@@ -148,7 +149,7 @@ class _Step:
             state = state.handing(named_by(self.stop.progress.message, withheld))
 
         # Repeat what the model has seen before, and hand over what it still lacks.
-        asides = plan.standing(state, conversation) if offer.has_asides else []
+        asides = self.repeated = plan.standing(state, conversation) if offer.has_asides else []
         if owed := plan.owed(state, conversation, offer, [*asides, *self.pending]):
             self.pending.append(Aside(at=self.stop.key, tools=owed))
         edit = plan.edit_for(conversation, offer, [*asides, *self.pending])
@@ -236,6 +237,11 @@ class _Step:
 
     def retreat(self, reply: Reply, edit: Edit) -> bool:
         """After a refusal, picks a request with less of ours in it. False if there is none."""
+        if reply.refusal and reply.refusal.cause is Cause.CRASH:
+            server = self.context.habits.server
+            server.crashes += edit.changes_prompt
+            if not (edit.changes_prompt and server.keeps_crashing):
+                return False
         caution = self.caution.after(reply, edit, self.conversation, self.dialogue.state)
         if caution is None:
             return False
@@ -248,6 +254,8 @@ class _Step:
         """The provider has taken the request, so what it refused before was our doing."""
         dialogue, counts, server = self.dialogue, self.context.counts, self.context.habits.server
         caution, before = self.caution, self.accepted_caution
+        if edit.changes_prompt:
+            server.crashes = 0
         if caution != before:
             counts["proxy_thinking_dropped"] += caution.drop_thinking and not before.drop_thinking
             counts["proxy_edit_refused"] += caution.blame is not before.blame
@@ -265,18 +273,21 @@ class _Step:
         # A stream has given the agent the words of every reply, under the first one's id.
         joined = self.streamed if reply.streamed else [*self.streamed, reply]
         calls, ids = delivery.calls(reply), (joined[0].id, reply.id)
-        gists = [conversation.gist("".join(each.text for each in joined), calls)]
+        # The request may end in the start of a reply, such as one that the provider paused.
+        begun = [m for m in conversation.messages[self.stop.place :] if m.role == "assistant"]
+        gists = [conversation.gist("".join(each.text for each in (*begun, *joined)), calls)]
         gists += [digest_of(reply.reference)] if reply.reference else []
 
         filed = {"after": plan.prompt_key(conversation, self.stop), "led_to": " ".join(gists)}
-        added = [aside.model_copy(update=filed) for aside in self.pending if self.offer.has_asides]
-        # A step that is asked again replaces the hidden steps of its earlier answer.
-        kept = [a for a in dialogue.state.asides if not (a.led_to and a.at == self.stop.key)]
+        # A step that is asked again replaces the hidden steps that it did not go on from.
+        kept = [aside for aside in dialogue.state.asides if not aside.is_hidden_at(self.stop.key)]
+        led_here = [aside for aside in self.repeated if aside.is_hidden_at(self.stop.key)]
+        led_here += self.pending if self.offer.has_asides else []
         must_mend_next = conversation.abilities.resumes and (answers or len(joined) > 1)
         dialogue.note_found([*self.own.found, *self.own.guessed])
         dialogue.state = self._amended(dialogue.state).changed(
             offer=self.offer,
-            asides=[*kept, *added],
+            asides=[*kept, *(aside.model_copy(update=filed) for aside in led_here)],
             waiting=answers,
             resume=ids if must_mend_next else None,
         )

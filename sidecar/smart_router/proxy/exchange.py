@@ -78,7 +78,11 @@ class Exchange:
     async def _send(self, edit: Edit) -> aiohttp.ClientResponse:
         pauses = Backoff(0.5, 8)
         for _ in range(_RETRIES_IN_A_STREAM if self._response is not None else 0):
-            upstream = await self._sender.send(edit)
+            try:
+                upstream = await self._sender.send(edit)
+            except aiohttp.ClientConnectionError:
+                await asyncio.sleep(pauses.next())
+                continue
             pause = _retry_after(upstream.headers) or pauses.next()
             if upstream.status < HTTPStatus.TOO_MANY_REQUESTS or pause > _LONGEST_PAUSE_SECONDS:
                 return upstream

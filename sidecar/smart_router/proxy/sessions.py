@@ -176,7 +176,8 @@ class SessionBook:
         return alike[-1] if alike else None
 
     def _continued(self, who: str, said: Conversation, *, claim: bool) -> ProxiedSession | None:
-        for key in reversed(_reply_keys(said)):
+        # The last stop has a reply too if the model is to go on from it.
+        for key in reversed([stop.key + stop.reply for stop in said.stops if stop.reply]):
             if session := self._take(who + key, said, claim=claim):
                 return session
         if len(said.stops) > 1:
