@@ -156,6 +156,15 @@ def test_a_model_that_never_stops_searching_gets_the_agent_no_empty_reply(world,
     assert len(world.prompts) <= 6
 
 
+@on(stream=False)
+def test_a_model_that_says_nothing_after_a_hidden_step_is_asked_afresh(world, model):
+    world.waive(rules.append_only)
+    model.will(searches("anything", text="Tomorrow."), says(""), says("Tomorrow."))
+
+    assert world.agent().say("when will it come") == "Tomorrow."
+    assert set(world.prompts[-1].declared) == EVERY_TOOL
+
+
 @by_text
 @pytest.mark.parametrize(
     "arguments",

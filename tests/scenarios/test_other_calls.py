@@ -63,6 +63,16 @@ def test_a_namespaced_call_is_the_agents_own_whatever_its_name(world, model, nam
     assert not world.history()[0].missed
 
 
+@on(api="messages")
+def test_a_call_to_a_member_of_a_toolset_is_the_agents_own_whatever_its_name(world, model):
+    world.waive(nothing_of_ours_is_seen)
+    model.will(calls("find_tools", edit=lambda w: w["content"][-1].update(toolset_name="browser")))
+    agent = world.agent()
+    agent.say("where is my order")
+
+    assert agent.ran == [("find_tools", ORDER)]
+
+
 PROVIDERS_OWN = {
     "responses": (
         {"type": "web_search"},

@@ -365,7 +365,8 @@ def _was_run_by_the_provider(block: Json) -> bool:
 
 def _read_call(block: Json) -> ToolCall:
     direct = (block.get("caller") or {}).get("type", "direct") == "direct"
-    return ToolCall(block.get("id") or "", block["name"], block.get("input"), plain=direct)
+    plain = direct and not block.get("toolset_name")
+    return ToolCall(block.get("id") or "", block["name"], block.get("input"), plain)
 
 
 def _write_call(block: Json, call: ToolCall) -> Json:

@@ -49,9 +49,11 @@ def offer_for(
 ) -> Offer:
     """Which tools are declared. Once the model has thought about an offer, that one stays."""
     before, tools = state.offer, conversation.tools
-    is_held = conversation.bound and not (caution.whole or caution.as_text)
-    if is_held and (before is not None or not state.pruning):
+    is_bound = conversation.bound and not (caution.whole or caution.as_text)
+    if is_bound and (before is not None or not state.pruning):
         return before or Offer()
+
+    # What the menu leaves out, and how the model gets one of those tools after all.
     off_menu = state.off_menu(tools.prunable) if state.pruning else frozenset()
     withheld = off_menu.difference(state.declared) if state.declared else off_menu
     if len(withheld) == len(tools.prunable):
@@ -61,27 +63,28 @@ def offer_for(
     if before and before.hands_over and not caution.as_text:
         native = before.native
     hands_over = state.top_up is not TopUp.NONE or conversation.abilities.binds_prefix
+
+    # Whatever the arm, a list that the model would refuse is cut. Our two tools take room in it.
     limit = declaration_limit(context.policy, conversation)
-    own = bool(off_menu) * (recovers + (hands_over and not native))
-    if limit is not None and tools.count - len(withheld) + own > limit:
-        plain = caution.whole or not context.habits.server.takes_edits(context.now)
+    ours = recovers + (hands_over and not native) if off_menu else 0
+    if limit is not None and tools.count - len(withheld) + ours > limit:
+        hands_over = not caution.whole and context.habits.server.takes_edits(context.now)
         # With no word from the sidecar, the model must still be able to reach every tool.
-        recovers = not (plain or tools.has(FIND_TOOLS)) and (recovers or state.catalog is None)
-        hands_over = not plain
+        recovers = hands_over and not tools.has(FIND_TOOLS) and (recovers or state.catalog is None)
         room = limit - (tools.count - len(tools.prunable)) - recovers - (hands_over and not native)
-        withheld = off_menu = _cut(state, conversation, context, withheld, room, plain=plain)
+        withheld = _cut(state, conversation, context, withheld, room, hands_over=hands_over)
+        off_menu = withheld
+
     # A menu is a new prefix anyway. The full list keeps the agent's order, if that is steady.
-    reorders = context.habits.cache.reorders and (
-        before is None or _is_reordered(state, tools.order)
-    )
-    ordered = bool(off_menu) or reorders or (before is not None and before.ordered)
+    ordered = bool(off_menu) or _order_varies(state, conversation, context)
     ordered = ordered and keeps_cache(state, context) and not caution.whole
     if not off_menu:
         return Offer(ordered=ordered)
-    listed = state.route.listed if state.route and state.pruning else None
+    chosen = state.route.listed if state.route and state.pruning else None
+    listed = off_menu if chosen is None else off_menu.intersection(chosen)
     return Offer(
         withheld=pack(withheld),
-        listed=pack(off_menu if listed is None else off_menu.intersection(listed)) * recovers,
+        listed=pack(listed) if recovers else "",
         searches=recovers,
         hands_over=hands_over,
         native=hands_over and native,
@@ -89,8 +92,12 @@ def offer_for(
     )
 
 
-def _is_reordered(state: SessionState, order: str) -> bool:
-    return state.seen is not None and state.seen.order != order
+def _order_varies(state: SessionState, conversation: Conversation, context: Context) -> bool:
+    """An open session is sorted only once its own order has changed, and then for good."""
+    if state.offer is None:
+        return context.habits.cache.reorders
+    has_changed = state.seen is not None and state.seen.order != conversation.tools.order
+    return state.offer.ordered or (context.habits.cache.reorders and has_changed)
 
 
 def _cut(
@@ -100,13 +107,15 @@ def _cut(
     withheld: frozenset[str],
     room: int,
     *,
-    plain: bool,
+    hands_over: bool,
 ) -> frozenset[str]:
     """What to leave out so that `room` tools are declared. What was declared before, stays."""
     names = conversation.tools.prunable
     never_prune = context.policy.never_prune if context.policy else ()
     gained = [*reversed(state.handed)]
     before = among(state.offer.withheld, names) if state.offer and not state.released else None
+    # The rest of the room goes to what was declared last time, or else to the router's choice,
+    # or with no router to the tools whose names fit the opening.
     if before:
         usual = sorted(names - before)
     elif state.widest or state.pruning:
@@ -119,7 +128,7 @@ def _cut(
             *own_tools.likeliest(names, conversation.stops[0].progress.message),
             *sorted(names),
         ]
-    by_need = [*reversed(state.declared), *never_prune, *gained * plain, *usual]
+    by_need = [*reversed(state.declared), *never_prune, *([] if hands_over else gained), *usual]
     ranked = [name for name in dict.fromkeys(by_need) if name in names and name not in withheld]
     return names.difference(ranked[: max(room, 0)])
 

@@ -59,6 +59,9 @@ def model_step(dialogue: Dialogue, conversation: Conversation, context: Context)
         if reply.failed:
             dialogue.turn.failed = True
             return delivery
+        if step.has_fallen_silent(reply):
+            step.give_up(edit)
+            continue
         is_only_for_us = answers and len(answers) == len(reply.calls) and not reply.waits
         if not is_only_for_us or reply.cut_off:
             return step.finish(reply, delivery, answers)
@@ -267,6 +270,12 @@ class _Step:
         if self.conversation.bound and not dialogue.state.pruning:
             counts["proxy_bound"] += bool(edit.changes_tools or edit.thinking_from)
 
+    def has_fallen_silent(self, reply: Reply) -> bool:
+        """A model that has said it all in a hidden step may add nothing, and leave no answer."""
+        is_empty = not (reply.text or reply.calls or reply.waits or reply.cut_off)
+        can_start_again = not (self.caution.whole or self.streamed or self.conversation.appends)
+        return is_empty and self.hidden_steps > 0 and can_start_again
+
     def finish(self, reply: Reply, delivery: Delivery, answers: list[Answer]) -> Delivery:
         """Remembers the step, and records it. `answers` are to our calls beside the agent's."""
         dialogue, conversation, context = self.dialogue, self.conversation, self.context
@@ -306,5 +315,9 @@ class _Step:
         self.pending.append(Aside(at=self.stop.key, verbatim=reply.verbatim, answers=answers))
         is_stuck = self.hidden_steps >= MOST_HIDDEN_STEPS or self.own.is_stuck
         if is_stuck and not self.caution.whole:
-            self.dialogue.turn.missed |= self.dialogue.state.pruning
-            self.caution, self.pending = self.caution.giving_up(edit, self.conversation), []
+            self.give_up(edit)
+
+    def give_up(self, edit: Edit) -> None:
+        """The next request is the agent's own."""
+        self.dialogue.turn.missed |= self.dialogue.state.pruning
+        self.caution, self.pending = self.caution.giving_up(edit, self.conversation), []
