@@ -176,6 +176,11 @@ ERRORS = {
         "cronjob support-watchdog",
     ),
     "cannot load": ({"holdout": holdout(holding("SidecarsFailing"))}, "sidecar-error", "Why."),
+    "a plugin of another release": (
+        {"holdout": holdout(holding("SidecarsFailing", reason="ReleaseMismatch"))},
+        "release-mismatch",
+        "Replace the app's pods",
+    ),
     "the store scaled to 0": (
         {
             "our_pods": [

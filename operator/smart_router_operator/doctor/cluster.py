@@ -236,6 +236,8 @@ def _not_serving(app: str, status: HoldoutStatus, logs: str) -> Iterator[Diagnos
 def _sidecars_failing(reason: str, why: str, logs: str) -> Diagnosis:
     if reason == "ProxyError":
         return error("proxy-error", f"The agent's calls to its model may fail. {why}", logs)
+    if reason == "ReleaseMismatch":
+        return error("release-mismatch", why, "Replace the app's pods once both are upgraded.")
     problem = f"Sidecars are not serving the Live generation. {why}"
     if reason == "BadArtifact":
         fix = "The operator trains a replacement, unless the line is suspended."
