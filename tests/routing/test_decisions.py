@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from smart_router.protocol import Call, Opinion, Reason, Session, Tool, Turn
 from smart_router.providers.pricing import Price
 from smart_router.routing.outcome import Conditions
+from smart_router.routing.settings import MenuSettings, ModelSettings
 from smart_router_operator.training.trainer import train
 from tests.support import routers, shop
 
@@ -85,7 +86,8 @@ def test_a_history_in_one_foreign_language_does_not_vouch_for_another():
         for area, word in said.items()
         for text in [f"Bitte stornieren Sie meine {word} Nummer {n}."]
     ]
-    german = routers.engine(train(TOOLS, sessions, embedder=routers.embedder()))
+    own_menus = ModelSettings(menus=MenuSettings(count=2))
+    german = routers.engine(train(TOOLS, sessions, own_menus, embedder=routers.embedder()))
 
     def reason(message):
         return german.decide(german.index(TOOLS), message).reason
@@ -177,7 +179,7 @@ def test_search_offers_five_tools_that_the_session_lacks():
     prompt=st.none() | st.integers(0, 100_000),
 )
 def test_rules_that_never_break(message, trained, never_prune, limit, share, prompt):
-    conditions = Conditions(share, Price(), prompt, never_prune, limit, recovery=True)
+    conditions = Conditions(share, Price(), True, prompt, never_prune, limit, recovery=True)
     decision = engine(trained).decide(index(trained), message, conditions, explain=True)
     sent = decision.menu or engine(trained).widest(index(trained), conditions) or NAMES
     assert sent == [name for name in NAMES if name in sent]

@@ -1,5 +1,7 @@
 """Lists that differ by user."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -35,7 +37,8 @@ def test_a_subset_of_known_tools_is_not_indexed_again_and_offers_only_its_own(bu
     engine.index(TOOLS)
     own = [tool for tool in shop.tools()[::-1] if tool.name != "update_subscription"]
     index = engine.index(own)
-    menu = engine.decide(index, f"{CANCEL} with update_subscription", NO_CACHE).menu
+    can_ask = replace(NO_CACHE, recovery=True)
+    menu = engine.decide(index, f"{CANCEL} with update_subscription", can_ask).menu
     assert built == [len(TOOLS)]
     assert index.tools == own
     assert {"find_subscription", "cancel_subscription"} <= set(menu) < {t.name for t in own}

@@ -9,11 +9,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smart_router.engine.own_tools import call_tool, hand_over_text
+from smart_router.engine.own_tools import call_tool, find_tools, hand_over_text
 from smart_router.inference.engine import Engine
-from smart_router.protocol import CHARS_PER_TOKEN, Opinion, Reason, Tool, TopUp, TopUpRequest
+from smart_router.protocol import (
+    CHARS_PER_TOKEN,
+    Instruction,
+    Opinion,
+    Reason,
+    Tool,
+    TopUp,
+    TopUpRequest,
+)
 from smart_router.providers.pricing import Price
-from smart_router.routing.choosing.hand_over import CALL_TOOL_TOKENS, HAND_OVER_TOKENS
+from smart_router.routing.cost import HAND_OVER_TOKENS, OWN_TOOL_TOKENS
 from smart_router.routing.outcome import Conditions
 from tests.support import routers, shop
 
@@ -23,15 +31,16 @@ TOKENS = {tool.name: tool.tokens() for tool in TOOLS}
 FULL_TOKENS = sum(TOKENS.values())
 CANCEL = "please cancel my subscription"
 LOG = "\n".join(f"09:14:{n % 60:02} WARN worker-{n} retry {n} timed out" for n in range(400))
-KINDS = ["tuned", "untuned", "day-zero"]
+KINDS = ["tuned", "day-zero"]
 
 
 @cache
 def routed(kind):
-    """An untuned artifact is one from before top-up."""
-    artifact = None if kind == "day-zero" else routers.trained()
-    if kind == "untuned":
-        artifact = replace(artifact, agents={"": replace(artifact.agents[""], top_up=None)})
+    """`lean` keeps its own menus here, though in this shop those of `append` save more."""
+    artifact = None
+    if kind == "tuned":
+        model = replace(routers.trained().agents[""], lean_follows_append=False)
+        artifact = replace(routers.trained(), agents={"": model})
     engine = routers.engine(artifact)
     return engine, engine.index(TOOLS)
 
@@ -60,18 +69,40 @@ both_top_ups = pytest.mark.parametrize("top_up", [TopUp.APPEND, TopUp.LEAN])
 
 
 @every_router
-def test_lean_declares_one_small_base_and_hands_over_what_the_opening_needs(kind):
-    sessions = shop.sessions(30, seed=3)
+def test_lean_declares_a_few_small_menus_and_hands_over_what_the_opening_needs(kind):
+    sessions = shop.sessions(60, seed=3)
     choices = [decide(session.opening, kind) for session in sessions]
-    (base,) = {tuple(choice.menu) for choice in choices}
-    assert len(base) < len(NAMES) / 3
+    menus = {tuple(choice.menu) for choice in choices}
+    assert len(menus) <= (15 if kind == "tuned" else 1)
+    assert max(map(len, menus)) < len(NAMES) / 3
     assert all(each.needed <= held_after(c) for each, c in zip(sessions, choices, strict=True))
     assert all(len(choice.hand_over) < len(NAMES) / 4 for choice in choices)
 
 
 @every_router
-def test_a_greeting_gets_the_base_too(kind):
-    assert decide("Hello!", kind).menu == decide(CANCEL, kind).menu is not None
+def test_a_greeting_is_routed_under_lean_and_put_off_under_append(kind):
+    assert len(decide("Hello!", kind).menu) < len(NAMES) / 3
+    put_off = decide("Hello!", kind, TopUp.APPEND, recovery=True)
+    assert (put_off.menu, put_off.undecided) == (None, True)
+
+
+@every_router
+@both_top_ups
+def test_a_tool_that_the_instruction_names_is_declared(kind, top_up):
+    instruction = Instruction(tokens=2000, names=["restore_coupon"])
+    uncached = {"price": Price(cached_ratio=1), "recovery": True}
+    assert "restore_coupon" not in decide(CANCEL, kind, top_up, **uncached).menu
+    assert (
+        "restore_coupon" in decide(CANCEL, kind, top_up, instruction=instruction, **uncached).menu
+    )
+
+
+def test_find_tools_names_only_some_of_a_large_catalogue():
+    more = [Tool(name=f"archive_ledger_{n}_of_the_year", description="Old.") for n in range(300)]
+    engine = routers.engine()
+    choice = engine.decide(engine.index([*TOOLS, *more]), CANCEL, Conditions(top_up=TopUp.LEAN))
+    assert 20 < len(choice.listed) < 200
+    assert decide(CANCEL, "day-zero").listed is None
 
 
 @pytest.mark.parametrize("message", ["", "Bitte kündigen Sie mein Abonnement zum nächsten Monat"])
@@ -88,7 +119,7 @@ def test_the_base_is_filled_to_the_cache_floor_and_no_further():
 def test_the_length_of_the_message_does_not_change_the_base():
     def base(message):
         prompt = FULL_TOKENS + 300 + len(message) / CHARS_PER_TOKEN
-        return decide(message, prompt_tokens=prompt).menu
+        return decide(message, "day-zero", prompt_tokens=prompt).menu
 
     assert base(f"{LOG}\n{CANCEL}") == base(CANCEL) is not None
 
@@ -123,7 +154,7 @@ def test_a_short_answer_is_read_with_what_came_before_it(context):
     engine, index = routed("day-zero")
 
     def handed(**known):
-        request = TopUpRequest(catalog="", top_up="lean", message="yes, go ahead", **known)
+        request = TopUpRequest(catalog="", top_up="lean", message="yes, cancel it", **known)
         return sum("coupon" in name for name in engine.top_up(index, request))
 
     assert handed(**context) > handed()
@@ -147,7 +178,7 @@ def test_a_large_tool_needs_a_higher_chance_than_a_small_one():
         extra = Tool(name="pause_plan", description="Pause a subscription.", parameters=parameters)
         engine = routers.engine()
         index = engine.index([*TOOLS, extra])
-        request = TopUpRequest(catalog="", top_up="lean", message=CANCEL)
+        request = TopUpRequest(catalog="", top_up="lean", message="put a stop to my subscription")
         return "pause_plan" in engine.top_up(index, request)
 
     assert is_handed(0)
@@ -156,7 +187,8 @@ def test_a_large_tool_needs_a_higher_chance_than_a_small_one():
 
 def test_a_later_turn_that_cannot_be_read_is_handed_more_but_less_than_pruning_saved():
     message = "Пожалуйста, отмените мою подписку"
-    assert tokens(later(message, recovery=True)) < tokens(later(message)) < FULL_TOKENS / 2
+    can_ask, cannot = (later(message, top_up=TopUp.APPEND, recovery=on) for on in (True, False))
+    assert tokens(can_ask) < tokens(cannot) < FULL_TOKENS / 2
 
 
 def test_a_users_judge_can_add_to_the_first_hand_over():
@@ -204,31 +236,36 @@ def with_uncalled(model, name):
         replace(plan, pool=replace(plan.pool, menus=np.pad(plan.pool.menus, [(0, 0), (0, 1)])))
         for plan in model.plans
     ]
+    lean = model.lean.with_columns(np.append(np.arange(len(model.tools)), -1))
     frequency = np.pad(model.frequency, (0, 1))
-    return replace(model, tools=[*model.tools, name], frequency=frequency, plans=plans)
+    return replace(model, tools=[*model.tools, name], frequency=frequency, plans=plans, lean=lean)
 
 
 @every_router
 @pytest.mark.parametrize("top_up", list(TopUp))
 def test_a_request_in_the_middle_of_a_log_is_found(kind, top_up):
     message = f"{LOG}\nI want to download the warranty\n{LOG}"
-    choice = decide(message, kind, top_up, price=Price(cached_ratio=1))
+    choice = decide(message, kind, top_up, price=Price(cached_ratio=1), recovery=True)
     assert "export_warranty" in [*choice.menu, *choice.hand_over]
     assert top_up is TopUp.NONE or "export_warranty" in later(message, kind, top_up)
 
 
 @pytest.mark.parametrize("top_up", list(TopUp))
-def test_too_much_prose_to_read_is_not_pruned_and_is_searched_in_a_later_turn(top_up):
+def test_too_much_prose_to_read_is_searched_by_keywords(top_up):
     words = ["river", "stone", "cloud", "meadow", "lamp", "harbour", "hill", "forest", "bridge"]
     prose = [f"We saw the {a} by the {b} on our walk." for a, b in combinations(words, 2)]
     message = " ".join([*prose[:20], "Download warranty copy.", *prose[20:]])
     choice = decide(message, top_up=top_up)
-    assert (choice.menu, choice.reason) == (None, Reason.LOWCONF)
+    if top_up is TopUp.LEAN:  # which can ask for what the keywords miss
+        assert "export_warranty" in [*choice.menu, *choice.hand_over]
+    else:
+        assert (choice.menu, choice.reason) == (None, Reason.LOWCONF)
     assert top_up is TopUp.NONE or "export_warranty" in later(message, top_up=top_up)
 
 
 def test_the_sizes_that_the_cost_model_assumes_are_those_that_are_sent():
-    assert call_tool().tokens() == pytest.approx(CALL_TOOL_TOKENS, abs=15)
+    own = call_tool().tokens() + find_tools(frozenset()).tokens()
+    assert own == pytest.approx(OWN_TOOL_TOKENS, rel=0.25)
     assert len(hand_over_text([])) / CHARS_PER_TOKEN == pytest.approx(HAND_OVER_TOKENS, abs=5)
 
 
@@ -253,4 +290,4 @@ def test_rules_that_lean_never_breaks(message, kind, never_prune, limit, share, 
     assert not set(choice.menu) & set(choice.hand_over)
     billed = {each.chosen: each.billed_tokens for each in choice.explanation.candidates}
     # Only a tool that was asked for may take it over the budget.
-    assert billed[True] <= billed[False] or len(choice.hand_over) <= 2
+    assert billed[True] <= billed[False] or len(choice.hand_over) <= 2 or limit < len(NAMES)

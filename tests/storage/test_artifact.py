@@ -45,20 +45,11 @@ def test_lean_works_with_and_without_stored_tuning(name):
     artifact = decode(read(GOLDEN / name))
     engine, lean = routers.engine(artifact), Conditions(top_up=TopUp.LEAN)
     choice = engine.decide(engine.index(artifact.tools), "please cancel my invoice", lean)
-    assert (artifact.agents[""].top_up is not None) == ("top-up" in name)
     assert {"find_invoice", "cancel_invoice"} <= {*choice.menu, *choice.hand_over}
 
 
-def test_an_agent_has_only_the_keys_that_a_sidecar_from_before_top_up_reads():
-    def keys(data):
-        return json.loads(members(data)["manifest.json"])["agents"][""].keys()
-
-    assert keys(encode(routers.trained())) == keys(read(GOLDEN / "artifact-1.zip"))
-
-
-@pytest.mark.parametrize("suffix", ["", "-top-up"])
-def test_the_current_format_is_written_back_unchanged(suffix):
-    data = read(GOLDEN / f"artifact-{FORMAT_VERSION}{suffix}.zip")
+def test_the_current_format_is_written_back_unchanged():
+    data = read(GOLDEN / f"artifact-{FORMAT_VERSION}.zip")
     before, after = members(data), members(encode(decode(data)))
     assert json.loads(after.pop("manifest.json")) == json.loads(before.pop("manifest.json"))
     assert after.keys() == before.keys()

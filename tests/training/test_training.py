@@ -6,10 +6,12 @@ import pytest
 import xgboost
 
 from smart_router.errors import InputError
-from smart_router.protocol import Call, Session, Turn, Usage
+from smart_router.protocol import Call, Session, TopUp, Turn, Usage
+from smart_router.routing.outcome import Conditions
 from smart_router.routing.settings import MenuSettings, ModelSettings
 from smart_router_operator.evaluation.trials import try_router
 from smart_router_operator.replay.player import trial_rollout
+from smart_router_operator.replay.script import scripts_of
 from smart_router_operator.training.boosting import export, fit_booster
 from smart_router_operator.training.traffic import measure_traffic
 from smart_router_operator.training.trainer import train
@@ -36,7 +38,7 @@ def test_new_sessions_stay_whole_and_cost_less():
     result = on(artifact, shop.sessions(300, seed=1))
     assert result.complete >= 0.98
     assert result.saving > 0.3
-    assert artifact.report.saving == pytest.approx(result.saving, abs=0.1)
+    assert artifact.report.saving == pytest.approx(result.saving, abs=0.05)
 
 
 def test_a_thin_stream_gets_fewer_menus_and_never_costs_more():
@@ -60,7 +62,9 @@ def test_openings_that_reveal_nothing_do_not_fool_the_validation():
             for a, b in zip(said, done, strict=True)
         ]
 
-    result = on(fitted(shuffled(0)), shuffled(1))
+    artifact = fitted(shuffled(0))
+    result = on(artifact, shuffled(1))
+    assert "sessions keep every tool" in artifact.report.agents[""].tunings[0].why
     assert result.complete >= 0.94
     assert result.saving < 0.1
 
@@ -125,6 +129,27 @@ def test_sessions_that_a_router_left_whole_teach_but_do_not_validate():
     assert (report.sessions, report.agents[""].validated_sessions) == (100, 70)
 
 
+def test_a_short_history_trains_and_prunes_only_with_recovery():
+    artifact = fitted(shop.sessions(30))
+    engine = routers.engine(artifact)
+    index, message = engine.index(TOOLS), "please cancel my order"
+    assert "only while recovery is on" in artifact.report.agents[""].notes[-1]
+    assert engine.decide(index, message).menu is None
+    assert engine.decide(index, message, Conditions(top_up=TopUp.LEAN)).menu
+
+
+def test_a_fixed_list_that_beats_the_menus_is_what_training_returns():
+    said, done = shop.sessions(60, areas=["order"]), shop.sessions(60, 1, areas=["order"])
+    sessions = [
+        Session(id=a.id, turns=[Turn(user=a.opening, calls=b.turns[0].calls)])
+        for a, b in zip(said, done, strict=True)
+    ]
+    artifact = fitted(sessions)
+    assert "fixed list of 6 tools" in artifact.report.agents[""].notes[-1]
+    menus = {tuple(each.menu) for each in on(artifact, said).plays}
+    assert menus == {tuple(tool.name for tool in shop.tools(["order"]))}
+
+
 def test_one_opening_for_every_session_still_trains():
     turn = Turn(user="run the nightly export", calls=[Call(name="export_order")])
     sessions = [Session(id=str(number), turns=[turn]) for number in range(60)]
@@ -134,7 +159,7 @@ def test_one_opening_for_every_session_still_trains():
 @pytest.mark.parametrize(
     ("sessions", "tools", "message"),
     [
-        (shop.sessions(20), TOOLS, "needs 50 sessions .* has 20"),
+        (shop.sessions(19), TOOLS, "needs 20 sessions .* has 19"),
         ([Session(id=str(n), turns=[Turn()]) for n in range(80)], TOOLS, "opening message"),
         (shop.sessions(80, areas=["order"]), shop.tools(["coupon"]), "calls a tool of the"),
     ],
@@ -158,8 +183,9 @@ def test_traffic_is_read_from_times_and_usage():
     start = datetime(2026, 1, 1, tzinfo=UTC)
     turn = Turn(usage=[Usage(prompt=5000), Usage(prompt=5400), Usage(prompt=5800)])
     sessions = [
-        Session(id=str(n), turns=[turn], time=start + timedelta(seconds=10 * n)) for n in range(200)
+        Session(id=str(n), turns=[turn], tool_tokens=4000, time=start + timedelta(seconds=10 * n))
+        for n in range(200)
     ]
-    traffic = measure_traffic(sessions, declaration_tokens=4000)
-    assert (traffic.instruction_tokens, traffic.tokens_per_call) == (1000, 400)
+    traffic = measure_traffic(scripts_of(sessions, {}), sessions)
+    assert (traffic.instruction_tokens, traffic.tokens_per_call) == (1000, 800 / 3)
     assert (traffic.model_calls, traffic.sessions_per_lifetime) == (3, 30)

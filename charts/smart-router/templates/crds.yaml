@@ -283,6 +283,13 @@ spec:
                     maximum: 1
                     minimum: 0
                     type: number
+                  targetForeseen:
+                    default: 0.9
+                    description: With `lean`, the least share of first calls that the model need not ask
+                      for.
+                    maximum: 1
+                    minimum: 0
+                    type: number
                   count:
                     description: Shared menus per agent. Tuned unless set.
                     maximum: 256

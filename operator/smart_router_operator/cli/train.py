@@ -27,6 +27,12 @@ def command(
     history: HistoryFiles,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the artifact.")],
     target_complete: TargetComplete = 0.98,
+    target_foreseen: Annotated[
+        float,
+        typer.Option(
+            metavar="X", help="With lean, the share of first calls that must need no find_tools."
+        ),
+    ] = 0.9,
     judges: Judges = "xgboost,prototype",
     embedder: EmbedderName = None,
     menus: Annotated[
@@ -62,6 +68,7 @@ def command(
         judges,
         embedder,
         target_complete=target_complete,
+        target_foreseen=target_foreseen,
         count=menus,
         max_tools=max_tools,
         miss_cost_tokens=miss_cost_tokens,
@@ -86,30 +93,41 @@ def command(
 
 
 def _print_summary(artifact: "Artifact") -> None:
-    whole, target = artifact.report, artifact.settings.menus.target_complete
+    whole, targets = artifact.report, artifact.settings.menus
     rows: list[list[object]] = []
-    validated = 0
+    validated, notes = 0, list[str]()
     for name, report in whole.agents.items():
-        row: list[object] = [name or "-", f"{report.sessions:,}"]
         if (model := artifact.agents[name]) is None:
-            rows.append([*row, "", "", "too few sessions", "not pruned"])
+            rows.append([name or "-", f"{report.sessions:,}", "", "", "too few sessions", ""])
             continue
-        row += [len(model.tools), 1 if whole.top_up == "lean" else len(model.plans[0].pool.menus)]
+        calls = dict(zip(model.tools, model.frequency.tolist(), strict=True))
+        is_lean = whole.top_up == "lean" and not model.lean_follows_append
+        menus = model.lean.audiences[0].demand if is_lean else model.plans[0].pool.menus
+        shown = printing.describe_agent(name, len(model.tools), calls) if name else "-"
+        row: list[object] = [shown, f"{report.sessions:,}", len(model.tools), len(menus)]
+        notes += [f"{name}: {note}" if name else note for note in report.notes]
         if figures := report.figures(whole.top_up):
             validated += figures.sessions
             rows.append([*row, f"{figures.complete:.1%}", f"{figures.saving:z.1%}"])
         else:
             rows.append([*row, "not validated", ""])
     printing.print_table(["agent", "sessions", "tools", "shared menus", "complete", "saving"], rows)
-    if whole.complete is None:
+    printing.print_text("".join(f"\n{note}\n" for note in notes))
+    if whole.saving_interval is None:
         print(
-            f"\nThe router can be used with --top-up {whole.top_up}, but that was not validated,"
+            f"The router can be used with --top-up {whole.top_up}, but that was not validated,"
             " because the history lacks the text of later turns."
             "\nTo record it, set history.text to turns in the Holdout."
         )
         return
+    if whole.top_up == "lean":
+        met = f"Foreseen: {whole.foreseen:.1%} of first calls in"
+        target = targets.target_foreseen
+    else:
+        met, target = f"Complete: {whole.complete:.1%} of", targets.target_complete
+    print(f"{met} {validated:,} sessions, cross-validated (target {target:.1%})")
+    low, high = whole.saving_interval
     print(
-        f"\nComplete: {whole.complete:.1%} of {validated:,} sessions, cross-validated"
-        f" (target {target:.1%})"
+        f"Estimated saving: {whole.saving:z.1%} of the whole bill"
+        f" (simulated; 95% interval {low:z.1%} to {high:z.1%})"
     )
-    print(f"Estimated saving: {whole.saving:z.1%} of billed input tokens (simulated)")

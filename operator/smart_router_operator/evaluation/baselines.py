@@ -1,24 +1,21 @@
-"""The simple ways to choose tools that a router has to beat.
-
-The one that matters is a fixed list, which needs no router at all. Finding the smallest that keeps
-enough sessions complete is a hard problem, so we search greedily. Tools are dropped one at a time,
-each time the one that the fewest sessions still depend on.
-"""
+"""The simple ways to choose tools that a router has to beat."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
 
 from smart_router.protocol import Session, Wire
+from smart_router.routing.arrays import Flags
 from smart_router_operator.replay.advisers import RouterAdviser
 from smart_router_operator.replay.meter import Meter
 from smart_router_operator.replay.peers import with_lists
 from smart_router_operator.replay.score import Score
 from smart_router_operator.replay.script import Script
 from smart_router_operator.training import gates
+from smart_router_operator.training.fixed_list import by_dependence, lengths_needed
 
 # A router has upkeep, so a list that saves within five points of it is the better choice.
 _NEARLY = 0.05
@@ -81,8 +78,12 @@ def best_fixed_list(
     for agent in dict.fromkeys(script.session.agent for script in scripts):
         own = [script for script in scripts if script.session.agent == agent]
         tokens = own[0].tools.tokens
-        order = by_dependence(tokens, (s.needed for s in controls if s.agent == agent))
-        smallest[agent] = order[: _least_length(order, [each.needed for each in own], target)]
+        names = sorted(tokens)
+        before = _flags(names, [each.needed for each in controls if each.agent == agent])
+        ranked = by_dependence(before, np.array([tokens[name] for name in names]))
+        lengths = lengths_needed(ranked, _flags(names, [each.needed for each in own]))
+        order = [names[at] for at in ranked]
+        smallest[agent] = order[: np.sort(lengths)[math.ceil(round(target * len(own), 6)) - 1]]
         floor = own[0].price.cache_floor * _FLOOR_MARGIN - own[0].instruction
         padded[agent] = _filled(smallest[agent], order, tokens, floor)
     score, filled = (
@@ -99,32 +100,11 @@ def best_fixed_list(
     )
 
 
-def by_dependence(tokens: Mapping[str, float], needs: Iterable[frozenset[str]]) -> list[str]:
-    """The tools in the reverse of the order in which they are best dropped."""
-    served = Counter(need.intersection(tokens) for need in needs)
-    users: dict[str, list[frozenset[str]]] = {name: [] for name in tokens}
-    for need in served:
-        for name in need:
-            users[name].append(need)
-    dependents = {name: sum(served[need] for need in own) for name, own in users.items()}
-    ever = dict(dependents)
-    dropped = []
-    while dependents:
-        name = min(dependents, key=lambda n: (dependents[n], ever[n], -tokens[n], n))
-        for need in users[name]:
-            if lost := served.pop(need, 0):
-                for other in need:
-                    dependents[other] -= lost
-        del dependents[name]
-        dropped.append(name)
-    return dropped[::-1]
-
-
-def _least_length(order: Sequence[str], needs: Sequence[frozenset[str]], target: float) -> int:
-    lengths = {name: position for position, name in enumerate(order, start=1)}
-    asked = sorted(max((lengths.get(name, 0) for name in need), default=0) for need in needs)
-    enough = math.ceil(round(target * len(asked), 6))
-    return asked[enough - 1] if enough else 0
+def _flags(names: list[str], needs: Sequence[frozenset[str]]) -> Flags:
+    column, flags = {n: at for at, n in enumerate(names)}, np.zeros((len(needs), len(names)), bool)
+    for row, need in zip(flags, needs, strict=True):
+        row[[column[name] for name in need if name in column]] = True
+    return flags
 
 
 def _filled(

@@ -8,7 +8,8 @@ from smart_router.protocol import CONTROL_NAMES, Session, Tool, Wire
 from smart_router.routing.settings import MenuSettings
 from smart_router_operator.printing import some
 from smart_router_operator.qualify.payoff import usual_menu
-from smart_router_operator.training.trainer import MIN_SESSIONS, usable
+from smart_router_operator.training.agent import MIN_SESSIONS
+from smart_router_operator.training.trainer import usable
 
 _TARGET = MenuSettings().target_complete
 _WELL_COVERED = 5  # sessions that call a tool

@@ -22,14 +22,15 @@ _EMBEDDING_BLOCK = 256
 class RouterAdviser:
     def __init__(self, engine: Engine, rollout: Rollout, *, explain: bool = False) -> None:
         self.engine = copy.copy(engine)
-        self.engine.embedder = _Remembering(engine.embedder)
-        self._policy, self._explain, self._caution = Policy(rollout), explain, 1.0
+        self.engine.embedder = Remembering(engine.embedder)
+        self.rollout, self._explain, self._caution = rollout, explain, 1.0
+        self._policy = Policy(rollout)
         self._indexes: dict[Catalog, Index] = {}
 
     def under(self, rollout: Rollout, caution: float = 1) -> Self:
         """It shares the indexes, and the messages that have been embedded."""
         other = copy.copy(self)
-        other._policy, other._caution = Policy(rollout), caution
+        other.rollout, other._policy, other._caution = rollout, Policy(rollout), caution
         return other
 
     def embed_ahead(self, scripts: Iterable[Script]) -> None:
@@ -58,7 +59,7 @@ class RouterAdviser:
         return conditions if self._caution == 1 else replace(conditions, caution=self._caution)
 
 
-class _Remembering:
+class Remembering:
     """An embedder that embeds no message twice."""
 
     def __init__(self, embedder: Embedder) -> None:

@@ -1,45 +1,48 @@
 """Trains and validates the router of one agent."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, repeat
 from statistics import fmean
 
 import numpy as np
 
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
-from smart_router.protocol import Session, TopUp
+from smart_router.protocol import TopUp
+from smart_router.routing.arrays import Floats
 from smart_router.routing.catalog.index import IndexedCatalog
-from smart_router.routing.choosing.options import Bounds, widest
+from smart_router.routing.choosing.lean import LeanPlan
+from smart_router.routing.choosing.planner import bounds_of
 from smart_router.routing.choosing.pool import best_pool
 from smart_router.routing.cost import CostModel
 from smart_router.routing.model import ROUTED_SHARES, AgentModel, Plan
-from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.scoring.scorer import Scorer
-from smart_router.routing.settings import Judge, ModelSettings
-from smart_router.storage.report import AgentReport, Figures
-from smart_router_operator.training.conversations import Conversations, has_its_text
+from smart_router.routing.settings import ModelSettings
+from smart_router.storage.report import AgentReport
+from smart_router_operator.replay.advisers import RouterAdviser
+from smart_router_operator.replay.script import Script
+from smart_router_operator.training.audiences import LeanTuner
+from smart_router_operator.training.courses import within
 from smart_router_operator.training.examples import FOLDS, Examples
 from smart_router_operator.training.fitting import fit_judge, predict
-from smart_router_operator.training.top_up_tuning import Start, TopUpTuner
-from smart_router_operator.training.tuning import Fold, MenusSent, Tuner
+from smart_router_operator.training.fixed_list import by_dependence, fixed_pool
+from smart_router_operator.training.foresight import fit_foresight
+from smart_router_operator.training.tuning import Fold, Tuner
+from smart_router_operator.training.validation import settled, validate
 
 Progress = Callable[[str, float], None]
-Embed = Callable[[Sequence[str]], list[EmbeddedMessage]]
-_Validated = tuple[
-    Scorer, Session, EmbeddedMessage
-]  # a judge fitted without the session, and its opening
 
+# With fewer, even no miss at all cannot show that 98% of sessions are complete.
+MIN_SESSIONS = 50
 # Enough to pin a 98% share to about 0.2 points. Fewer where the catalogue is large.
 _VALIDATION_SESSIONS = 5_000
 _VALIDATION_PAIRS = 10_000_000
 _MENU_SESSIONS = 4_000
-# For tuning the top-up. Each later turn has to be embedded.
-_TOP_UP_TURNS = 8_000
-_TOP_UP_PAIRS = 4_000_000
+_PLAYED_STEPS = 2_000  # for each setting of the top-up
 # The share of sessions that must have every turn's text. Below it, those that do are mostly the
-# short ones, which would bias the tuning.
+# short ones, which would bias the figures.
 _ENOUGH_WITH_TEXT = 0.9
+_OFTEN_NAMED = 10  # sessions whose instruction named a tool, to show how often it is then called
 
 
 @dataclass(frozen=True)
@@ -49,107 +52,133 @@ class TrainedAgent:
     confidence: float
 
 
+@dataclass(frozen=True)
+class _HeldOut:
+    fold: Fold
+    model: AgentModel  # fitted without the fold's sessions, and as yet with no menus
+    scripts: list[Script]  # those of them that are played
+
+
 def train_agent(
     examples: Examples,
     catalog: IndexedCatalog,
     costs: CostModel,
     settings: ModelSettings,
-    embed: Embed,
+    serve: Callable[[AgentModel], RouterAdviser],
     progress: Progress,
 ) -> TrainedAgent:
-    foreign_share = fmean(not message.readable for message in examples.messages)
-    frequency = examples.needed.mean(axis=0, dtype=np.float32)
-    nothing = catalog.mask(())
-    bounds = Bounds(
-        tokens=catalog.tokens,
-        full_list=widest(catalog.names, frequency, nothing, DEFAULT_MAX_DECLARATIONS),
-        required=nothing,
-        max_tools=settings.menus.max_tools or DEFAULT_MAX_DECLARATIONS,
-        max_miss=settings.menus.max_miss,
-        min_tokens=costs.least_cached_menu(float(catalog.tokens.sum())),
-    )
-    folds, validated = _validate(examples, catalog, settings.judges, foreign_share, progress)
-    progress("Fitting the judge", 0.7)
-    learned, hazard = fit_judge(examples, catalog, settings.judges)
+    fitter = _Fitter(catalog, costs, settings, is_long=examples.control.sum() >= MIN_SESSIONS)
+    held_out = fitter.cross_validated(examples, progress)
+    progress("Fitting the judge", 0.6)
+    model, hazard = fitter.judged(examples)
+    model = fitter.foreseeing(model, examples, ROUTED_SHARES)
 
-    tuner, tunings, plans = Tuner(folds, bounds, settings.menus), [], []
+    limit, least = DEFAULT_MAX_DECLARATIONS, model.min_menu_tokens
+    bounds = bounds_of(catalog, model.frequency, settings.menus, frozenset(), limit, least)
+    tuner = Tuner([each.fold for each in held_out], bounds, settings.menus)
+    tunings, plans, order = [], [], by_dependence(examples.needed, catalog.tokens)
     for done, share in enumerate(ROUTED_SHARES):
-        progress("Tuning the menus", 0.75 + 0.15 * done / len(ROUTED_SHARES))
-        costs_at_share = CostModel(costs.traffic, costs.price, share)
-        tunings.append(tuner.tune(costs_at_share))
+        progress("Tuning the menus", 0.7 + 0.15 * done / len(ROUTED_SHARES))
+        at_share = replace(costs, routed_share=share)
+        tunings.append(tuner.tune(at_share))
         chosen = tunings[-1].chosen
-        pool = best_pool(hazard, chosen.menus, bounds, costs_at_share, chosen.miss_cost_tokens)
+        if chosen.fixed_tools:
+            pool = fixed_pool(order, chosen.fixed_tools, bounds)
+        else:
+            pool = best_pool(hazard, chosen.menus, bounds, at_share, chosen.miss_cost_tokens)
         plans.append(Plan(share, chosen.miss_cost_tokens, pool))
 
-    model = AgentModel(
-        catalog.names, frequency, costs.traffic, learned, plans, bounds.min_tokens, foreign_share
-    )
-
-    figures: dict[TopUp, Figures] = {}
-    if rows := _rows_for_top_up([session for _, session, _ in validated], len(catalog)):
-        conversations = _conversations([validated[row] for row in rows], embed)
-        progress("Tuning the top-up", 0.9)
-        chosen = tunings[0].chosen
-        sent = tuner.menus_sent(chosen.menus, chosen.miss_cost_tokens, costs)
-        top_ups = TopUpTuner(conversations, model, bounds, costs, settings.menus)
-        model = replace(model, top_up=(plan := top_ups.tune()))
-        figures = {
-            TopUp.APPEND: top_ups.append_figures(plan, _start(sent, rows)),
-            TopUp.LEAN: top_ups.lean_figures(plan),
-        }
-
-    held = np.concatenate([fold.held.max(axis=1) for fold in folds])
+    progress("Replaying the held-out sessions", 0.85)
+    folds = [
+        (serve(replace(each.model, plans=[replace(plans[0], pool=pool)])), each.scripts)
+        for each, pool in zip(held_out, tuner.pools(tunings[0].chosen, costs), strict=True)
+        if each.scripts
+    ]
+    has_text = fmean(course.has_its_text for course in examples.courses) >= _ENOUGH_WITH_TEXT
+    top_ups = list(TopUp) if has_text else [TopUp.NONE]
+    scores = validate(folds, top_ups, costs.traffic.sessions_per_lifetime)
+    model, figures, notes = settled(model, scores, settings.menus.target_foreseen)
+    if tunings[0].chosen.fixed_tools:
+        notes.append(f"{tunings[0].why} `none` and `append` send it to every session.")
+    if not model.validated:
+        notes.append(
+            f"With under {MIN_SESSIONS} sessions the targets cannot be tested, so the router "
+            "prunes only while recovery is on."
+        )
+    held = np.concatenate([each.fold.held.max(axis=1) for each in held_out])
     report = AgentReport(
-        sessions=len(examples), validated_sessions=len(held), tunings=tunings, top_up=figures
+        sessions=len(examples),
+        validated_sessions=len(held),
+        tunings=tunings,
+        top_up=figures,
+        notes=notes,
     )
-    return TrainedAgent(model, report, confidence=float(-np.expm1(-held).mean()))
+    return TrainedAgent(replace(model, plans=plans), report, float(-np.expm1(-held).mean()))
 
 
-def _rows_for_top_up(sessions: Sequence[Session], tools: int) -> list[int]:
-    """An even sample of the sessions, or none if history lacks the text of later turns."""
-    rows = [row for row, session in enumerate(sessions) if has_its_text(session)]
-    if len(rows) < _ENOUGH_WITH_TEXT * len(sessions):
-        return []
-    turns = sum(len(sessions[row].turns) for row in rows)
-    share = min(_TOP_UP_TURNS / turns, _TOP_UP_PAIRS / tools / turns, 1)
-    return [rows[int(at / share)] for at in range(max(int(share * len(rows)), 1))]
+@dataclass(frozen=True)
+class _Fitter:
+    catalog: IndexedCatalog
+    costs: CostModel
+    settings: ModelSettings
+    is_long: bool  # the history, enough to tune on
 
+    def cross_validated(self, examples: Examples, progress: Progress) -> list[_HeldOut]:
+        wanted = min(_VALIDATION_SESSIONS, _VALIDATION_PAIRS // len(self.catalog))
+        held_out, steps = list[_HeldOut](), _PLAYED_STEPS
+        for rest, held in examples.folds():
+            held = held.take(np.flatnonzero(held.control)[:wanted])
+            if not len(held):
+                continue
+            progress("Cross-validating", 0.6 * len(held_out) / FOLDS)
+            model, fitted = self.judged(rest)
+            fold = Fold(
+                fitted=fitted[:_MENU_SESSIONS],
+                held=predict(Scorer(self.catalog, model.learned), held.messages),
+                needed=held.needed,
+                doubtful=np.array([m.is_doubtful(model.foreign_share) for m in held.messages]),
+                order=by_dependence(rest.needed, self.catalog.tokens),
+            )
+            scripts = [course.script for course in held.courses] if steps > 0 else []
+            if scripts := scripts[: within(steps, scripts)]:
+                model = self.foreseeing(model, rest, ROUTED_SHARES[:1])
+                steps -= sum(len(script.beats) for script in scripts)
+            held_out.append(_HeldOut(fold, model, scripts))
+            if sum(len(each.fold.held) for each in held_out) >= wanted:
+                break
+        return held_out
 
-def _conversations(validated: Sequence[_Validated], embed: Embed) -> Conversations:
-    later = iter(embed([turn.user for _, session, _ in validated for turn in session.turns[1:]]))
-    return Conversations.of(
-        [
-            (scorer, session, [opening, *islice(later, len(session.turns) - 1)])
-            for scorer, session, opening in validated
-        ]
-    )
+    def judged(self, examples: Examples) -> tuple[AgentModel, Floats]:
+        """A model that can judge an opening, and the hazards to build its menus on."""
+        learned, hazard = fit_judge(examples, self.catalog, self.settings.judges)
+        frequency = examples.needed.mean(axis=0, dtype=np.float32)
+        instructions = (each.instruction for each in examples.sessions if each.instruction)
+        named = Counter(name for instruction in instructions for name in instruction.names)
+        model = AgentModel(
+            tools=self.catalog.names,
+            frequency=frequency,
+            traffic=self.costs.traffic,
+            learned=learned,
+            plans=[],
+            min_menu_tokens=self.costs.least_cached_menu(float(self.catalog.tokens.sum())),
+            foreign_share=fmean(not message.readable for message in examples.messages),
+            foresight=None,
+            lean=LeanPlan.for_all(frequency),
+            often_named=[name for name in self.catalog.names if named[name] >= _OFTEN_NAMED],
+            validated=bool(self.is_long),
+        )
+        return model, hazard
 
-
-def _start(sent: MenusSent, rows: list[int]) -> Start:
-    return Start(sent.menus[rows], sent.warm[rows], sent.pruned[rows])
-
-
-def _validate(
-    examples: Examples,
-    catalog: IndexedCatalog,
-    judges: Sequence[Judge],
-    foreign_share: float,
-    progress: Progress,
-) -> tuple[list[Fold], list[_Validated]]:
-    """Fits a judge for each fold without that fold's sessions, and scores them with it."""
-    wanted = min(_VALIDATION_SESSIONS, _VALIDATION_PAIRS // len(catalog))
-    folds: list[Fold] = []
-    validated: list[_Validated] = []
-    for rest, held in examples.folds():
-        held = held.take(np.flatnonzero(held.control)[:wanted])
-        if len(held):
-            progress("Cross-validating", 0.7 * len(folds) / FOLDS)
-            learned, fitted = fit_judge(rest, catalog, judges)
-            scorer = Scorer(catalog, learned)
-            hazard = predict(scorer, held.messages)
-            validated += zip(repeat(scorer), held.sessions, held.messages)
-            doubtful = np.array([message.is_doubtful(foreign_share) for message in held.messages])
-            folds.append(Fold(fitted[:_MENU_SESSIONS], hazard, held.needed, doubtful))
-        if sum(len(fold.held) for fold in folds) >= wanted:
-            break
-    return folds, validated
+    def foreseeing(
+        self, model: AgentModel, examples: Examples, routed_shares: Sequence[float]
+    ) -> AgentModel:
+        """With what it takes to hand tools over, and the menus of `lean`."""
+        if not examples.courses:
+            return model
+        foresight, steps = fit_foresight(examples, self.catalog)
+        if steps is None:
+            return replace(model, foresight=foresight)
+        menus = self.settings.menus
+        tuner = LeanTuner(steps, foresight.weights, self.catalog.tokens, self.costs, menus)
+        lean = tuner.plan(routed_shares, menus.target_foreseen if self.is_long else 0)
+        return replace(model, foresight=foresight, lean=lean)

@@ -10,6 +10,7 @@ from smart_router.routing.arrays import Flags, Floats, Ints
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.session.work import shows_its_needs
+from smart_router_operator.training.courses import Course
 
 FOLDS = 5
 _NEAR_COPY = 0.9  # cosine
@@ -25,20 +26,26 @@ class Examples:
     needed: Flags  # by session and tool
     control: Flags  # whole and untouched. Only these validate, or show that a tool was not needed.
     families: Ints  # near copies of one opening, which stay in one fold
+    courses: list[Course]  # of the first sessions, since every later turn has to be embedded
 
     @classmethod
     def of(
-        cls, sessions: Sequence[Session], messages: list[EmbeddedMessage], catalog: IndexedCatalog
+        cls,
+        sessions: Sequence[Session],
+        messages: list[EmbeddedMessage],
+        courses: list[Course],
+        catalog: IndexedCatalog,
     ) -> "Examples":
         vectors = np.array([message.vectors[0] for message in messages])
         needed = np.array([catalog.mask(session.needed) for session in sessions])
         control = np.array([shows_its_needs(session) for session in sessions])
-        return cls(list(sessions), messages, vectors, needed, control, _families(vectors))
+        return cls(list(sessions), messages, vectors, needed, control, _families(vectors), courses)
 
     def __len__(self) -> int:
         return len(self.messages)
 
     def take(self, rows: Ints) -> "Examples":
+        """The rows must be in order."""
         return Examples(
             [self.sessions[row] for row in rows.tolist()],
             [self.messages[row] for row in rows.tolist()],
@@ -46,11 +53,16 @@ class Examples:
             self.needed[rows],
             self.control[rows],
             self.families[rows],
+            [self.courses[row] for row in rows.tolist() if row < len(self.courses)],
         )
+
+    def dealt(self, count: int) -> Ints:
+        """Each session's fold, of that many."""
+        return np.unique(self.families, return_inverse=True)[1] % count
 
     def folds(self) -> Iterator[tuple["Examples", "Examples"]]:
         """Pairs of what to fit on and what to hold out."""
-        fold = np.unique(self.families, return_inverse=True)[1] % FOLDS
+        fold = self.dealt(FOLDS)
         for number in range(FOLDS):
             yield (
                 self.take(np.flatnonzero(fold != number)),

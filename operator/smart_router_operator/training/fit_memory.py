@@ -15,11 +15,9 @@ def remember(examples: Examples) -> tuple[Memory, Ints]:
     """Also returns the positions, in the catalogue, of the memory's columns."""
     called = np.flatnonzero(examples.needed.any(axis=0))
     needed = examples.needed[:, called].astype(np.float32)
-    centre = examples.vectors.mean(axis=0)
+    centre, projection = main_directions(examples.vectors)
     vectors = examples.vectors - centre
     sessions, sums = needed.sum(axis=0), needed.T @ vectors
-    directions = np.linalg.eigh(vectors.T @ vectors).eigenvectors
-    projection = np.ascontiguousarray(directions[:, -_PROJECTED_DIMENSIONS:])
     head_weights, head_bias = _linear_head(vectors, needed, sums)
     ballots = [np.flatnonzero(row)[:_MAX_BALLOT].tolist() for row in needed]
     memory = Memory(
@@ -33,6 +31,13 @@ def remember(examples: Examples) -> tuple[Memory, Ints]:
         sessions=sessions,
     )
     return memory, called
+
+
+def main_directions(vectors: Floats) -> tuple[Floats, Floats]:
+    """The vectors' centre, and the projection that keeps most of how they differ."""
+    centre = vectors.mean(axis=0)
+    directions = np.linalg.eigh((vectors - centre).T @ (vectors - centre)).eigenvectors
+    return centre, np.ascontiguousarray(directions[:, -_PROJECTED_DIMENSIONS:])
 
 
 def _linear_head(vectors: Floats, needed: Floats, sums: Floats) -> tuple[Floats, Floats]:

@@ -5,17 +5,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from smart_router.errors import InputError
 from smart_router.inference.embedder import Embedder, embed_messages, open_embedder
+from smart_router.inference.engine import Engine
 from smart_router.inference.onnx import model_files
 from smart_router.protocol import Session, Tool, TopUp
 from smart_router.providers.pricing import Pricing
 from smart_router.routing.catalog.declarations import summary
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.cost import CostModel
+from smart_router.routing.model import AgentModel
 from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.settings import DEFAULT_LOCAL_MODEL, ModelSettings
 from smart_router.session.arms import uniform
@@ -23,14 +26,18 @@ from smart_router.session.misses import missed_tools
 from smart_router.session.work import shows_its_needs
 from smart_router.storage.artifact import Artifact
 from smart_router.storage.report import AgentReport, Figures, Report
-from smart_router_operator.training.agent import Progress, TrainedAgent, train_agent
+from smart_router_operator.replay.advisers import Remembering, RouterAdviser
+from smart_router_operator.replay.player import trial_rollout
+from smart_router_operator.replay.script import scripts_of
+from smart_router_operator.training.agent import MIN_SESSIONS, Progress, TrainedAgent, train_agent
+from smart_router_operator.training.courses import courses_of, within
 from smart_router_operator.training.examples import Examples
 from smart_router_operator.training.traffic import measure_traffic, profile_of
 
-# For each agent. With fewer, even no miss at all cannot show that 98% of sessions are complete.
-MIN_SESSIONS = 50
+FEWEST_SESSIONS = 20  # of one agent, to learn anything from
 # For each agent. A larger history is sampled, which bounds the time and the artifact's size.
 _MAX_SESSIONS = 20_000
+_MAX_STEPS = 12_000  # that a router keeps as precedents
 _EMBEDDING_BLOCK = 256
 _DEFAULTS = ModelSettings()
 
@@ -99,9 +106,10 @@ def train(
     _require_enough(tools, sessions)
     histories = by_agent(sessions)
     lessons = {agent: _lessons(own) for agent, own in histories.items()}
-    ready = [agent for agent, own in lessons.items() if _controls(own) >= MIN_SESSIONS]
+    ready = [agent for agent, own in lessons.items() if _controls(own) >= FEWEST_SESSIONS]
     progress("Embedding the tools", 0)
     artifact, embedder = _embedded(tools, settings, embedder)
+    embedder = Remembering(embedder)
     rows = {tool.name: row for row, tool in enumerate(tools)}
     catalogs = tools_by_agent(tools, sessions, agent_tools)
 
@@ -111,15 +119,24 @@ def train(
         catalog = IndexedCatalog(
             own_tools, artifact.vectors[[rows[tool.name] for tool in own_tools]]
         )
-        traffic = measure_traffic(history, float(catalog.tokens.sum()))
-        costs = CostModel(traffic, profile_of(history, pricing or {}).price)
-        report = _naming(agent, progress)
+        report, own = _naming(agent, progress), lessons[agent]
         embed = partial(_embed, embedder=embedder, progress=report)
-        openings = embed([session.opening for session in lessons[agent]])
-        examples = Examples.of(lessons[agent], openings, catalog)
-        trained[agent] = train_agent(examples, catalog, costs, settings, embed, report)
+        scripts = scripts_of(own[:_MAX_STEPS], catalogs, pricing)
+        courses = courses_of(scripts[: within(_MAX_STEPS, scripts)], catalog, embed)
+        examples = Examples.of(own, embed([each.opening for each in own]), courses, catalog)
+        price = profile_of(history, pricing or {}).price
+        costs = CostModel(measure_traffic(scripts, history), price)
+        serve = partial(_serving, artifact, embedder, agent, pricing or {})
+        trained[agent] = train_agent(examples, catalog, costs, settings, serve, report)
     models = {agent: trained[agent].model if agent in trained else None for agent in histories}
     return replace(artifact, agents=models, report=_report(trained, lessons, histories, top_up))
+
+
+def _serving(
+    artifact: Artifact, embedder: Embedder, agent: str, pricing: Pricing, model: AgentModel
+) -> RouterAdviser:
+    engine = Engine(replace(artifact, agents={agent: model}), embedder)
+    return RouterAdviser(engine, trial_rollout(pricing=pricing))
 
 
 def _embedded(
@@ -154,9 +171,9 @@ def _controls(sessions: Iterable[Session]) -> int:
 
 
 def _require_enough(tools: Sequence[Tool], sessions: Sequence[Session]) -> None:
-    if (most := _most_controls(sessions)) < MIN_SESSIONS:
+    if (most := _most_controls(sessions)) < FEWEST_SESSIONS:
         raise InputError(
-            f"training needs {MIN_SESSIONS} sessions of one agent that have an opening message, "
+            f"training needs {FEWEST_SESSIONS} sessions of one agent that have an opening message, "
             f"had the full list and ran to their end; of {len(sessions)} sessions, "
             f"the history has {most}"
         )
@@ -189,15 +206,17 @@ def _report(
     weights = [len(histories[agent]) for agent in trained]
     figures = [agent.report.figures(top_up) for agent in trained.values()]
 
-    def mean(figure: Callable[[Figures], float]) -> float | None:
+    def mean(figure: Callable[[Figures], Any]) -> Any:
         values = [figure(each) for each in figures if each]
-        return round(fmean(values, weights), 4) if len(values) == len(figures) else None
+        return np.average(values, 0, weights).round(4).tolist() if all(figures) else None
 
     everything = [session for own in histories.values() for session in own]
     return Report(
         sessions=sum(map(len, lessons.values())),
         complete=mean(lambda each: each.complete),
         saving=mean(lambda each: each.saving),
+        saving_interval=mean(lambda each: each.saving_interval),
+        foreseen=mean(lambda each: each.foreseen),
         top_up=top_up,
         confidence=round(fmean([agent.confidence for agent in trained.values()], weights), 4),
         called_tools=sorted({name for session in everything for name in session.needed}),

@@ -1,18 +1,18 @@
 """Picks the pool's size and the miss cost: the largest saving that meets the target."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 
 from smart_router.routing.arrays import Flags, Floats, Ints
-from smart_router.routing.choosing.options import FULL_LIST, Bespoke, Bounds, MenuOptions
+from smart_router.routing.choosing.options import FULL_LIST, Bespoke, Bounds, MenuOptions, Pool
 from smart_router.routing.choosing.pool import build_pool, cluster
 from smart_router.routing.cost import CostModel
 from smart_router.routing.settings import MenuSettings
 from smart_router.storage.report import Trial, Tuning
+from smart_router_operator.training.fixed_list import fixed_pool, lengths_needed
 
 _POOL_SIZES = (1, 2, 4, 6, 9, 13, 18, 26, 40, 64)
 _SESSIONS_TO_WARM_A_MENU = 5  # within one lifetime of the cache: where the search starts
@@ -23,6 +23,7 @@ _RUNGS = 8
 _LOWEST, _FIRST, _HIGHEST = 0, 4 * _RUNGS, 14 * _RUNGS
 _MISSES_TO_COUNT_ON = 5  # where the target allows this many, their count has half of the say
 _CLEAR_GAIN = 0.003  # in saving, for a change of the pool's size
+_WORTH_THE_RISK = 0.01  # the least saving, net of misses, for which menus are used
 _NO_GAIN = 0.002  # in saving, for a lower miss cost
 
 
@@ -34,18 +35,8 @@ class Fold:
     held: Floats
     needed: Flags
     doubtful: Flags
+    order: Ints  # of the tools on a fixed list, from the sessions to build on
     groups: dict[int, Ints] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class MenusSent:
-    """One row for each validation session."""
-
-    menus: Flags
-    warm: Floats
-    pruned: Flags
-    billed: Floats
-    miss: Floats  # the chance that the router gave it
 
 
 @dataclass(frozen=True)
@@ -57,6 +48,7 @@ class _Outcome:
     missed: Flags
     expected_misses: float
     saved: Floats  # as a share of the unrouted bill
+    fixed_tools: int | None = None
 
     @property
     def net_saving(self) -> float:
@@ -66,15 +58,11 @@ class _Outcome:
     def trial(self) -> Trial:
         return Trial(
             menus=self.menus,
+            fixed_tools=self.fixed_tools,
             miss_cost_tokens=round(self.miss_cost),
             complete=round(1 - float(self.missed.mean()), 4),
             saving=round(float(self.saved.mean()), 4),
         )
-
-
-def allowed_misses(sessions: int, target: float) -> int:
-    """The conformal bound: with no more than these, a new session meets the target on average."""
-    return max(math.floor((1 - target) * (sessions + 1) + 1e-9) - 1, 0)
 
 
 class Tuner:
@@ -84,7 +72,6 @@ class Tuner:
         # The conformal bound: with no more than these, a new session meets the target on average.
         self._allowed = max(share * (sessions + 1) - 1, share * sessions / 2)
         self._trust_in_count = share * sessions / (share * sessions + _MISSES_TO_COUNT_ON)
-        self._needed = np.vstack([fold.needed for fold in folds])
         self._bespoke = lru_cache(maxsize=12)(self._cut_bespoke)
         self._rung = _FIRST  # where the last search ended, and the next one starts
 
@@ -100,12 +87,16 @@ class Tuner:
                 if not self._is_better(outcomes[other], outcomes[chosen]):
                     break
                 chosen = other
-        return Tuning(
-            routed_share=costs.routed_share,
-            chosen=outcomes[chosen].trial(),
-            why=self._why(outcomes[chosen], sizes[usual]),
-            tried=[outcomes[at].trial() for at in sorted(outcomes)],
-        )
+        best, why = outcomes[chosen], self._why(outcomes[chosen], sizes[usual])
+        tried = [outcomes[at].trial() for at in sorted(outcomes)]
+        if best.net_saving < _WORTH_THE_RISK and not self._settings.miss_cost_tokens:
+            best = self._try(best.menus, self._miss_cost(_HIGHEST, costs), costs)
+            why = "No menus saved clearly more than their misses cost, so sessions keep every tool."
+            tried.append(best.trial())
+        if not self._settings.count and (fixed := self._fixed_list(best, costs)):
+            best, why = fixed, f"One fixed list of {fixed.fixed_tools} tools beat the menus."
+            tried.append(fixed.trial())
+        return Tuning(routed_share=costs.routed_share, chosen=best.trial(), why=why, tried=tried)
 
     def _pool_sizes(self, costs: CostModel) -> tuple[list[int], int]:
         if self._settings.count:
@@ -132,12 +123,11 @@ class Tuner:
         """The lowest miss cost that meets the target: bracketed by doubling, then bisected."""
         if self._settings.miss_cost_tokens:
             return self._try(menus, self._settings.miss_cost_tokens, costs)
-        full_bill = float(costs.billed(float(self._bounds.tokens.sum()), 1))
         outcomes: dict[int, _Outcome] = {}
 
         def safe(rung: int) -> bool:
             if rung not in outcomes:
-                outcomes[rung] = self._try(menus, full_bill * 2 ** (rung / _RUNGS), costs)
+                outcomes[rung] = self._try(menus, self._miss_cost(rung, costs), costs)
             return self._is_safe(outcomes[rung])
 
         high = self._rung
@@ -157,6 +147,9 @@ class Tuner:
             high = wider
         return outcomes[high]
 
+    def _miss_cost(self, rung: int, costs: CostModel) -> float:
+        return float(costs.billed(float(self._bounds.tokens.sum()), 1) * 2 ** (rung / _RUNGS))
+
     def _cut_bespoke(self, costs: CostModel, miss_cost: float) -> list[tuple[Bespoke, Bespoke]]:
         return [
             (
@@ -166,33 +159,55 @@ class Tuner:
             for fold in self._folds
         ]
 
-    def menus_sent(self, menus: int, miss_cost: float, costs: CostModel) -> MenusSent:
-        """What each validation session gets from a pool that was built without it."""
-        bounds, parts = self._bounds, []
-        # Bespoke menus are always cold, so they are the same at any share of the traffic.
-        cuts = self._bespoke(CostModel(costs.traffic, costs.price), miss_cost)
-        for fold, (fitted, held) in zip(self._folds, cuts, strict=True):
+    def pools(self, trial: Trial, costs: CostModel) -> list[Pool]:
+        """For each fold, the pool that its other sessions give."""
+        if trial.fixed_tools:
+            return [fixed_pool(fold.order, trial.fixed_tools, self._bounds) for fold in self._folds]
+        return self._pools(trial.menus, trial.miss_cost_tokens, costs)
+
+    def _pools(self, menus: int, miss_cost: float, costs: CostModel) -> list[Pool]:
+        pools = []
+        for fold, (fitted, _) in zip(self._folds, self._cuts(miss_cost, costs), strict=True):
             if menus not in fold.groups:
                 fold.groups[menus] = cluster(fold.fitted, menus)
-            pool = build_pool(fold.fitted, fold.groups[menus], bounds, costs, miss_cost, fitted)
-            options = MenuOptions(pool, bounds, costs, miss_cost)
-            weighed = options.weigh(fold.held, held)
-            choice = np.where(fold.doubtful, FULL_LIST, weighed.choice)
-            shared = choice < len(options.menus)
-            sent = np.where(shared[:, None], options.menus[choice * shared], held.menus)
-            billed, miss = (
-                each[np.arange(len(choice)), choice] for each in (weighed.billed, weighed.miss)
-            )
-            parts.append((sent, weighed.warm[choice], choice != FULL_LIST, billed, miss))
-        return MenusSent(*map(np.concatenate, zip(*parts, strict=True)))
+            groups = fold.groups[menus]
+            pools.append(build_pool(fold.fitted, groups, self._bounds, costs, miss_cost, fitted))
+        return pools
+
+    def _cuts(self, miss_cost: float, costs: CostModel) -> list[tuple[Bespoke, Bespoke]]:
+        # Bespoke menus are always cold, so they are the same at any share of the traffic.
+        return self._bespoke(CostModel(costs.traffic, costs.price), miss_cost)
 
     def _try(self, menus: int, miss_cost: float, costs: CostModel) -> _Outcome:
-        sent = self.menus_sent(menus, miss_cost, costs)
+        return self._outcome(self._pools(menus, miss_cost, costs), menus, miss_cost, costs)
+
+    def _outcome(
+        self, pools: Sequence[Pool], menus: int, miss_cost: float, costs: CostModel
+    ) -> _Outcome:
+        """What each validation session gets from a pool that was built without it."""
+        parts, cuts = [], self._cuts(miss_cost, costs)
+        for fold, pool, (_, held) in zip(self._folds, pools, cuts, strict=True):
+            options = MenuOptions(pool, self._bounds, costs, miss_cost)
+            weighed = options.weigh(fold.held, held)
+            choice = np.where(fold.doubtful, FULL_LIST, weighed.choice)
+            shared, rows = choice < len(options.menus), np.arange(len(choice))
+            sent = np.where(shared[:, None], options.menus[choice * shared], held.menus)
+            missed = (fold.needed & ~sent).any(axis=1)
+            parts.append((missed, weighed.miss[rows, choice], weighed.billed[rows, choice]))
+        missed, miss, billed = map(np.concatenate, zip(*parts, strict=True))
         unrouted = costs.billed(float(self._bounds.tokens.sum()), costs.warmth(1))
-        missed = np.asarray((self._needed & ~sent.menus).any(axis=1))
-        return _Outcome(
-            menus, miss_cost, missed, float(sent.miss.sum()), 1 - sent.billed / unrouted
-        )
+        return _Outcome(menus, miss_cost, missed, float(miss.sum()), 1 - billed / unrouted)
+
+    def _fixed_list(self, router: _Outcome, costs: CostModel) -> _Outcome | None:
+        """The shortest that meets the target, if it saves more than the router."""
+        lengths = np.concatenate([lengths_needed(fold.order, fold.needed) for fold in self._folds])
+        length = max(int(np.sort(lengths)[-1 - int(self._allowed)]), 1)
+        if length > min(self._bounds.max_tools, self._bounds.full_list.sum()):
+            return None
+        pools = [fixed_pool(fold.order, length, self._bounds) for fold in self._folds]
+        outcome = replace(self._outcome(pools, 1, router.miss_cost, costs), fixed_tools=length)
+        pays = outcome.net_saving >= _WORTH_THE_RISK
+        return outcome if pays and outcome.saved.mean() > router.saved.mean() else None
 
     def _why(self, outcome: _Outcome, usual: int) -> str:
         if self._settings.count:

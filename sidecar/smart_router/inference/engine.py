@@ -1,8 +1,8 @@
 """An artifact with its embedder: all that routing needs. Every call blocks."""
 
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
@@ -14,21 +14,23 @@ from smart_router.routing.arrays import Floats
 from smart_router.routing.outcome import Conditions, MenuChoice
 from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.router import Router
-from smart_router.routing.scoring.turns import TurnContext
+from smart_router.routing.scoring.forecast import Position, Reading
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage.artifact import Artifact
 
 _FOUND_TOOLS = 5
-_RECENT_BYTES = 3 * MIB  # 2,000 messages, with the default embedder
+_RECENT_BYTES = 4 * MIB  # 2,000 messages, with the default embedder
+_READING_BYTES = 6 * MIB  # 400 turns, with 500 tools
 _USUAL = Conditions()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Index:
     """One agent's catalogue, ready for routing."""
 
     tools: list[Tool]
     router: Router | None  # None if there are no tools
+    key: object = field(default_factory=object)  # stands for it in a cache, and keeps nothing alive
 
 
 class Engine:
@@ -40,9 +42,11 @@ class Engine:
         files = artifact.embedder_files if artifact else None
         self.embedder = embedder or open_embedder(self.settings.embedder, files)
         self._indexer = Indexer(artifact, self.settings, self.embedder)
-        # The vector of each recent message, which the next turn needs again.
-        self._recent: LRUCache[str, Floats] = LRUCache(_RECENT_BYTES, lambda row: row.nbytes)
-        self._recent_lock = threading.Lock()
+        # Both only spare work. A later step needs the same messages again, and a step inside a
+        # turn the same reading of them.
+        self._recent: LRUCache[str, EmbeddedMessage] = LRUCache(_RECENT_BYTES, _size_of_message)
+        self._readings: LRUCache[Hashable, Reading] = LRUCache(_READING_BYTES, _size_of_reading)
+        self._lock = threading.Lock()
 
     def index(self, tools: Sequence[Tool], agent: str = "") -> Index:
         """Quick if the agent has had all of these tools before."""
@@ -53,10 +57,11 @@ class Engine:
         return Index(router.catalog.tools, router)
 
     def embed(self, text: str) -> EmbeddedMessage:
-        """For a user's message. As the next turn's `previous`, it is not embedded again."""
+        """For a user's message, which its session's later steps need not embed again."""
         (message,) = embed_messages(self.embedder, [text])
-        with self._recent_lock:
-            self._recent[short_hash(text)] = message.vectors[:1].copy()
+        if _size_of_message(message) <= _RECENT_BYTES:
+            with self._lock:
+                self._recent[text] = message
         return message
 
     def decide(
@@ -74,14 +79,16 @@ class Engine:
     def top_up(
         self, index: Index, request: TopUpRequest, conditions: Conditions = _USUAL
     ) -> list[str]:
-        """The tools to hand over at a later turn. None of them is held already."""
+        """The tools to hand over before a later model call. None of them is held already."""
         if index.router is None:
             return []
-        previous = self._recall(request.previous) if request.previous else None
-        turn = TurnContext(
-            self.embed(request.message), previous, request.turn, request.called, request.held
+        position = Position(
+            request.turn, request.step, request.called, request.held, request.prompt_tokens
         )
-        return index.router.top_up([turn], replace(conditions, top_up=request.top_up))[0]
+        conditions = replace(conditions, top_up=request.top_up)
+        return index.router.top_up(
+            self._read(index.router, index.key, request), position, conditions
+        )
 
     def shortlist(
         self, index: Index, message: str, count: int, exclude: Iterable[str] = ()
@@ -101,7 +108,30 @@ class Engine:
     def tool_vectors(self, tools: Sequence[Tool]) -> Floats:
         return self._indexer.tool_vectors(tools)
 
+    def _read(self, router: Router, key: object, request: TopUpRequest) -> Reading:
+        instruction = request.instruction.digest if request.instruction else ""
+        earlier = (request.previous, request.opening if request.turn else "")
+        key = (key, instruction, *map(short_hash, (request.message, *earlier)))
+        with self._lock:
+            reading = self._readings.get(key)
+        if reading is None:
+            previous, opening = (self._recall(text) if text else None for text in earlier)
+            message = self._recall(request.message)
+            reading = router.forecaster.read(message, previous, opening, instruction)
+            with self._lock:
+                self._readings[key] = reading
+        return reading
+
     def _recall(self, text: str) -> EmbeddedMessage:
-        with self._recent_lock:
-            vectors = self._recent.get(short_hash(text))
-        return self.embed(text) if vectors is None else EmbeddedMessage([text], vectors)
+        with self._lock:
+            message = self._recent.get(text)
+        return message or self.embed(text)
+
+
+def _size_of_message(message: EmbeddedMessage) -> int:
+    return message.vectors.nbytes + 2 * len(message.original)
+
+
+def _size_of_reading(reading: Reading) -> int:
+    voters = reading.voters.likeness.nbytes + reading.voters.steps.nbytes if reading.voters else 0
+    return 3 * reading.logits.nbytes + voters

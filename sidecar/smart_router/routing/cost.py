@@ -1,6 +1,7 @@
 """What a session's input tokens are billed at, given its declarations and the prefix cache."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from smart_router.providers.pricing import (
 from smart_router.routing.arrays import Flags, Floats
 
 _FLOOR_MARGIN = 1.1  # token counts here are estimates
+# Roughly what a front end adds: the declarations of `call_tool` and of `find_tools` without its
+# names, and the words around a hand-over.
+OWN_TOOL_TOKENS, HAND_OVER_TOKENS = 130, 10
+# What the model writes to ask for a tool, and to wrap a call in `call_tool`.
+_ASKING_TOKENS, _WRAPPING_TOKENS = 20, 8
 
 
 class SessionShape(Wire):
@@ -70,6 +76,26 @@ class CostModel:
         """What one more token of declarations adds to a session's bill."""
         calls = self.traffic.model_calls
         return np.asarray(billed_input(calls, warm + calls - 1, self.price, written=1 - warm))
+
+    def asking(self, held_tokens: float, prompt_tokens: float | None = None) -> float:
+        """One more model call on a cached prompt. `prompt_tokens` leaves out the declarations."""
+        traffic = self.traffic
+        if prompt_tokens is None:
+            conversation = traffic.tokens_per_call * traffic.model_calls / 2
+            prompt_tokens = max(traffic.instruction_tokens, 0) + conversation
+        prompt = prompt_tokens + held_tokens + OWN_TOOL_TOKENS
+        return prompt * self.price.cached_ratio + _ASKING_TOKENS * self._per_written_token
+
+    @property
+    def dispatching(self) -> float:
+        """What a call costs more through `call_tool`."""
+        return _WRAPPING_TOKENS * self._per_written_token
+
+    @cached_property
+    def _per_written_token(self) -> float:
+        """It is output first, and then part of every later prompt."""
+        output = self.price.output / self.price.input if self.price.input else 1
+        return output + float(self.per_token(0))
 
     def warmth(self, share_of_all_sessions: Floats | float) -> Floats:
         """The chance that another session sent the same prefix within the cache's lifetime."""

@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
-from smart_router.protocol import Wire
+from smart_router.protocol import TopUp
 from smart_router.routing.arrays import Flags, Floats, Ints, best, rows_of
 from smart_router.routing.catalog.index import IndexedCatalog
+from smart_router.routing.choosing.lean import Audiences, LeanPlan
 from smart_router.routing.choosing.options import Pool
 from smart_router.routing.cost import SessionShape
-from smart_router.routing.scoring.judges import Linear
+from smart_router.routing.scoring.forecast import Foresight
 from smart_router.routing.scoring.scorer import Learned
 
 # A thin stream keeps fewer menus warm, so there is a plan for each of these shares of the traffic.
 ROUTED_SHARES = (1, 0.3, 0.1, 0.03, 0.01)
+_RELATIVES = 5
+_SHARPNESS = 10.0
+_BLOCK = 128  # new tools at once. Comparing 10,000 with each other would take 400 MB
 
 
 @dataclass(frozen=True)
@@ -28,45 +32,39 @@ class Plan:
     pool: Pool
 
 
-class TopUpPlan(Wire):
-    """What tuning found for `append` and `lean`."""
-
-    blend: Linear
-    bar: float  # the chance, for each of its tokens, at which a tool is handed over
-    demand: dict[str, float] = {}  # the share of sessions that want each of the most wanted tools
-
-    def demand_for(self, names: Sequence[str], frequency: Floats) -> Floats:
-        return np.asarray(np.maximum(frequency, [self.demand.get(name, 0) for name in names]))
+_ForShare = TypeVar("_ForShare", Plan, Audiences)
 
 
 @dataclass(frozen=True)
 class AgentModel:
-    tools: list[str]  # the columns of `frequency` and of the pools
+    tools: list[str]  # the columns of `frequency`, of the pools and of the audiences
     frequency: Floats  # the share of sessions that needed each tool
     traffic: SessionShape
     learned: Learned | None  # None: the prototype judges alone
-    plans: list[Plan]
+    plans: list[Plan]  # for `none` and `append`
     min_menu_tokens: float
     foreign_share: float  # of the openings, in a language that the embedder does not know
-    top_up: TopUpPlan | None = None  # None: it was not tuned
+    foresight: Foresight | None
+    lean: LeanPlan
+    often_named: list[str] = field(default_factory=list)  # by the instructions in history
+    validated: bool = True  # history was long enough to test the menus on
+    # What cross-validation found:
+    unprofitable: list[TopUp] = field(default_factory=list)  # pruning raised the bill
+    lean_follows_append: bool = False  # whose menus saved more
 
     def with_caution(self, factor: float) -> Self:
-        """The same router, for which a miss costs that much more."""
+        """The same router, for which lacking a tool costs that much more."""
         plans = [replace(plan, miss_cost=plan.miss_cost * factor) for plan in self.plans]
-        return replace(self, plans=plans)
+        lean = replace(self.lean, ask_weight=self.lean.ask_weight * factor)
+        return replace(self, plans=plans, lean=lean)
 
 
-def nearest_plan(plans: Sequence[Plan], routed_share: float) -> Plan:
+def nearest_plan(plans: Sequence[_ForShare], routed_share: float) -> _ForShare:
     wanted = math.log(max(routed_share, 1e-6))
     return min(plans, key=lambda plan: abs(math.log(plan.routed_share) - wanted))
 
 
-_RELATIVES = 5
-_SHARPNESS = 10.0
-_BLOCK = 128  # new tools at once. Comparing 10,000 with each other would take 400 MB
-
-
-def carry_over(model: AgentModel, catalog: IndexedCatalog) -> tuple[Floats, list[Plan]]:
+def carry_over(model: AgentModel, catalog: IndexedCatalog) -> tuple[Floats, list[Plan], LeanPlan]:
     """The tools' frequencies and the plans. Removed tools drop out; new ones find a place."""
     trained = {name: column for column, name in enumerate(model.tools)}
     columns = np.array([trained.get(name, -1) for name in catalog.names])
@@ -80,13 +78,14 @@ def carry_over(model: AgentModel, catalog: IndexedCatalog) -> tuple[Floats, list
                 block = new[start : start + _BLOCK]
                 menus[:, block] = _place(block, menus[:, known], catalog, known)
         plans.append(narrowed(plan, menus))
-    return frequency, plans
+    return frequency, plans, model.lean.with_columns(columns)
 
 
 def narrowed(plan: Plan, menus: Flags) -> Plan:
     """The plan with its menus as they are on another catalogue. An empty one is dropped."""
     kept = menus.any(axis=1)
-    return replace(plan, pool=Pool(menus[kept], plan.pool.shares[np.append(True, kept)]))
+    shares = plan.pool.shares[np.append(True, kept)]
+    return replace(plan, pool=replace(plan.pool, menus=menus[kept], shares=shares))
 
 
 def _place(new: Ints, menus: Flags, catalog: IndexedCatalog, known: Flags) -> Flags:

@@ -12,21 +12,23 @@ from smart_router.protocol import CHARS_PER_TOKEN, Opinion, Reason, TopUp
 from smart_router.routing.arrays import Flags, Floats, Ints
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.choosing.day_zero import day_zero_plans
-from smart_router.routing.choosing.explanation import explanation, menu_candidates
+from smart_router.routing.choosing.lean import TYPICAL_MENU_TOKENS, LeanPlan, demand_for
 from smart_router.routing.choosing.options import FULL_LIST, Bespoke, Bounds, Weighed, hazards
 from smart_router.routing.choosing.planner import Planner, bounds_of
 from smart_router.routing.model import AgentModel, carry_over, narrowed
-from smart_router.routing.outcome import Conditions, MenuChoice
+from smart_router.routing.outcome import Conditions, Explanation, MenuChoice
 from smart_router.routing.reading.message import EmbeddedMessage
-from smart_router.routing.scoring.evidence import Evidence, best_of_parts, catalog_evidence
+from smart_router.routing.reading.text import asks_for_something
+from smart_router.routing.scoring.evidence import Evidence, best_of_parts
+from smart_router.routing.scoring.forecast import Forecast, Forecaster, Position, Reading
 from smart_router.routing.scoring.judges import with_opinions
 from smart_router.routing.scoring.scorer import Scorer
-from smart_router.routing.scoring.turns import TurnContext, score_turns, turn_chances, turn_evidence
 from smart_router.routing.settings import MenuSettings
 
 MIN_TOOLS = 10  # with fewer there is too little to save for the risk of a miss
 _PROMPT_GRAIN = 32  # tokens; prompts this alike share their priced options
 _HISTORY_IN_SEARCH = 0.1  # a search is made when history has led the router astray
+_START = Position()
 
 
 class Router:
@@ -40,11 +42,10 @@ class Router:
         *,
         trusted: bool = True,
     ) -> None:
-        self.catalog, self._model = catalog, model
-        self._settings, self._trusted = settings, trusted
+        self._model, self._settings, self._trusted = model, settings, trusted
         self._whole: Router | None = None  # a view keeps it alive, for the next list to share
         if model:
-            self._frequency, self.plans = carry_over(model, catalog)
+            self._frequency, self.plans, self._lean = carry_over(model, catalog)
             newcomers = sorted(set(catalog.names) - set(model.tools))
             self._scorer = Scorer(catalog, model.learned, newcomers)
         else:
@@ -53,20 +54,30 @@ class Router:
                 catalog, self._frequency, settings, frozenset(), DEFAULT_MAX_DECLARATIONS
             )
             self.plans = day_zero_plans(catalog, bounds, settings)
+            self._lean = LeanPlan.for_all(self._frequency)
             self._scorer = Scorer(catalog, None)
-        self._planner = Planner(catalog, model, settings, self._frequency, self.plans)
+        self._serve(catalog)
+
+    def _serve(self, catalog: IndexedCatalog) -> None:
+        model, self.catalog = self._model, catalog
+        self.forecaster = (
+            Forecaster(catalog, model.foresight, model.foreign_share)
+            if model
+            else Forecaster(catalog, None)
+        )
+        self._planner = Planner(
+            catalog, model, self._settings, self._frequency, self.plans, self._lean
+        )
 
     def subset(self, positions: Ints) -> Self:
         """A router for some of the tools. It takes this one's indexes and menus as they are."""
-        part = copy.copy(self)
+        part, catalog = copy.copy(self), self.catalog.subset(positions)
         part._whole = self
-        part.catalog = self.catalog.subset(positions)
         part.plans = [narrowed(plan, plan.pool.menus[:, positions]) for plan in self.plans]
         part._frequency = self._frequency[positions]
-        part._scorer = self._scorer.subset(part.catalog, positions)
-        part._planner = Planner(
-            part.catalog, self._model, self._settings, part._frequency, part.plans
-        )
+        part._lean = self._lean.with_columns(positions)
+        part._scorer = self._scorer.subset(catalog, positions)
+        part._serve(catalog)
         return part
 
     def chances(self, messages: Sequence[EmbeddedMessage]) -> Floats:
@@ -76,10 +87,8 @@ class Router:
         self, message: EmbeddedMessage, count: int, exclude: Iterable[str] = ()
     ) -> list[int]:
         """The positions of the tools that the message names, then of those that it describes."""
-        parts = message.parts()
-        evidence = catalog_evidence(self.catalog, parts)
-        evidence |= turn_evidence(self.catalog, [TurnContext(part) for part in parts])
-        scores = turn_chances(evidence).max(axis=0) + self.catalog.mentioned_in(message.original)
+        scores = self.forecaster.first_glance(message).max(axis=0)
+        scores += self.catalog.mentioned_in(message.original)
         if self._scorer.has_history:
             scores += _HISTORY_IN_SEARCH * self.chances([message])[0]
         order = np.argsort(-scores, kind="stable")
@@ -89,7 +98,7 @@ class Router:
         """What stands for the full list, if that is over the declaration limit."""
         if len(self.catalog) <= conditions.max_declarations:
             return None
-        return self.catalog.named(self._planner.bounds(conditions).full_list)
+        return self.catalog.named(self._planner.bounds(self._shared(conditions)).full_list)
 
     def decide(
         self,
@@ -99,20 +108,23 @@ class Router:
         explain: bool = False,
     ) -> MenuChoice:
         """What a session is declared, and what it is handed with its first message."""
-        conditions = self._shared(conditions, message)
-        if conditions.top_up is TopUp.LEAN and not self._obstacle(conditions):
+        is_lean = conditions.top_up is TopUp.LEAN and not self._obstacle(conditions)
+        if is_lean and not (self._model and self._model.lean_follows_append):
             return self._open_lean(message, conditions, opinions, explain)
-        return self._choose_menu(message, conditions, opinions, explain)
+        return self._choose_menu(message, self._shared(conditions, message), opinions, explain)
 
-    def top_up(self, turns: Sequence[TurnContext], conditions: Conditions) -> list[list[str]]:
-        """For each turn, the tools to hand over. The turns may be of different sessions."""
-        if conditions.top_up is TopUp.NONE or not turns:
-            return [[] for _ in turns]
-        rule = self._planner.top_up_rule(replace(conditions, prompt_tokens=None))
-        scores = score_turns(self._scorer, turns)
-        held = np.array([self.catalog.mask(turn.held) for turn in turns])
-        handed = rule.hand_over(turns, scores, scores.chances(rule.blend), held)
-        return [self.catalog.named(row) for row in handed]
+    def top_up(self, reading: Reading, position: Position, conditions: Conditions) -> list[str]:
+        """The tools to hand over before a later model call."""
+        if conditions.top_up is TopUp.NONE:
+            return []
+        forecast = self.forecaster.forecast(reading, position)
+        rule, held = (
+            self._planner.hand_over(self._shared(conditions)),
+            self.catalog.mask(position.held),
+        )
+        blind = reading.is_obscure and not (conditions.can_ask or position.step)
+        handed = rule.pick(reading.asked_for, forecast, position, held, blind)
+        return self.catalog.named(handed)
 
     def _choose_menu(
         self,
@@ -121,6 +133,7 @@ class Router:
         opinions: Sequence[Opinion],
         explain: bool,
     ) -> MenuChoice:
+        """For `none` and `append`, whose menus are meant to be complete."""
         evidence = self._scorer.evidence(message.parts())
         topped_up = conditions.top_up is not TopUp.NONE
         # With top-up, the turn judge covers history's blind spot, so no menu need grow for it.
@@ -136,24 +149,35 @@ class Router:
             hazard = hazard * ~(asked_for & (self._frequency == 0))
         weighed = options.weigh(hazard, bespoke)
 
-        reason = self._obstacle(conditions) or self._reason(message, evidence, weighed)
+        obstacle = self._obstacle(conditions)
+        reason = obstacle or self._reason(message, evidence, weighed)
         choice = int(weighed.choice[0]) if reason is Reason.ROUTED else FULL_LIST
         menu = options.menus[choice] if choice < len(options.menus) else bespoke.menus[0]
         why = None
         if explain:
-            candidates = menu_candidates(weighed, options, bespoke, choice)
-            why = explanation(
+            candidates = options.candidates(weighed, bespoke, choice)
+            why = Explanation.of(
                 self.catalog.names, chances[0], evidence, candidates, options.miss_cost
             )
-        names = None if choice == FULL_LIST else self.catalog.named(menu)
-        chosen = MenuChoice(names, reason, float(chances.max()), float(weighed.warm[choice]), why)
-        if names is None or not topped_up:
+        chosen = MenuChoice(
+            menu=None if choice == FULL_LIST else self.catalog.named(menu),
+            reason=reason,
+            confidence=float(chances.max()),
+            warm=float(weighed.warm[choice]),
+            explanation=why,
+            listed=self._planner.listed(menu, conditions) if not menu.all() else None,
+            undecided=topped_up and not obstacle and not asks_for_something(message.texts[0]),
+        )
+        if chosen.menu is None or not topped_up:
             return self._with_tools_asked_for(chosen, menu, asked_for, options.bounds)
 
-        rule, turns = self._planner.top_up_rule(conditions), [TurnContext(message)]
-        scores = score_turns(self._scorer, turns, evidence)
-        likely = with_opinions(scores.chances(rule.blend), self.catalog, opinions)
-        (handed,) = rule.hand_over(turns, scores, likely, menu[None])
+        # The menu was chosen on all that history knows, so only the turn judge has more to say.
+        unproven = self.forecaster.first_glance(message, evidence) * self._scorer.inexperience(
+            evidence
+        )
+        likely = with_opinions(unproven.max(axis=0)[None], self.catalog, opinions)[0]
+        forecast, rule = Forecast(likely, likely, likely), self._planner.hand_over(conditions)
+        handed = rule.pick(asked_for, forecast, _START, menu)
         return replace(chosen, hand_over=self.catalog.named(handed))
 
     def _open_lean(
@@ -163,21 +187,36 @@ class Router:
         opinions: Sequence[Opinion],
         explain: bool,
     ) -> MenuChoice:
-        rule, base = self._planner.top_up_rule(conditions), self._planner.base(conditions)
-        evidence, turn = self._scorer.evidence(message.parts()), TurnContext(message)
-        scores = score_turns(self._scorer, [turn], evidence)
-        chances = with_opinions(scores.chances(rule.blend), self.catalog, opinions)
-        (reason,), (handed,) = rule.open_lean([turn], scores, chances, base)
-        why = None
+        instruction, conditions = conditions.instruction, self._shared(conditions, message)
+        lean, rule = self._planner.lean_menus(conditions), self._planner.hand_over(conditions)
+        reading = self.forecaster.read(
+            message, instruction=instruction.digest if instruction else ""
+        )
+        forecast = self.forecaster.forecast(reading, _START)
+        now, later = with_opinions(np.array([forecast.now, forecast.later]), self.catalog, opinions)
+        lacking = rule.lacking(None, TYPICAL_MENU_TOKENS)
+        demand = demand_for(later, self.catalog.tokens, self._planner.costs(conditions), lacking)
+        choice = int(lean.costs_of(demand).argmin())
+        menu = lean.menus[choice]
+        handed = rule.pick(reading.asked_for, replace(forecast, now=now, later=later), _START, menu)
+        # An image alone has no text. Over the declaration limit there is no full list to send.
+        is_unread = (reading.is_obscure and not message.readable) or not message.original.strip()
+        fits = len(self.catalog) <= conditions.max_declarations
+        reason, why = Reason.LOWCONF if is_unread and fits else lean.reason, None
         if explain:
-            candidates = rule.lean_candidates(chances[0], base, handed, reason is Reason.ROUTED)
-            why = explanation(self.catalog.names, chances[0], evidence, candidates, rule.miss_cost)
-        chosen = MenuChoice(None, reason, scores.confidence(), explanation=why)
+            evidence = self._scorer.evidence(message.parts())
+            candidates = lean.candidates(later, demand, handed, reason is Reason.ROUTED)
+            why = Explanation.of(self.catalog.names, later, evidence, candidates, lacking)
+        chosen = MenuChoice(None, reason, float(later.max()), explanation=why)
         if reason is not Reason.ROUTED:
-            full_list = rule.bounds.full_list
-            return self._with_tools_asked_for(chosen, full_list, scores.asked_for[0], rule.bounds)
-        menu, hand_over = self.catalog.named(base), self.catalog.named(handed)
-        return replace(chosen, menu=menu, warm=rule.base_warmth, hand_over=hand_over)
+            return chosen
+        return replace(
+            chosen,
+            menu=self.catalog.named(menu),
+            warm=float(lean.warm[choice]),
+            hand_over=self.catalog.named(handed),
+            listed=lean.listed[choice],
+        )
 
     def _with_tools_asked_for(
         self, chosen: MenuChoice, menu: Flags, asked_for: Flags, bounds: Bounds
@@ -192,12 +231,14 @@ class Router:
 
     def _obstacle(self, conditions: Conditions) -> Reason | None:
         """Why no session is pruned, whatever its message."""
-        if len(self.catalog) < MIN_TOOLS and len(self.catalog) <= conditions.max_declarations:
+        model, fits = self._model, len(self.catalog) <= conditions.max_declarations
+        if fits and len(self.catalog) < MIN_TOOLS:
             return Reason.SMALL
-        # Nothing has shown that an untrained router's menus are enough, so the model must be able
-        # to ask for more.
-        can_ask = conditions.recovery or conditions.top_up is TopUp.LEAN
-        return None if self._trusted and (self._model or can_ask) else Reason.LOWCONF
+        if fits and model and conditions.top_up in model.unprofitable:
+            return Reason.CHEAP
+        # Until history has shown that the menus are enough, the model must be able to ask for more.
+        is_safe = conditions.can_ask or (model and model.validated)
+        return None if self._trusted and is_safe else Reason.LOWCONF
 
     def _reason(self, message: EmbeddedMessage, evidence: Evidence, weighed: Weighed) -> Reason:
         # A history in one foreign language says nothing of a request in another.
@@ -213,12 +254,20 @@ class Router:
             return Reason.LOWCONF
         return Reason.CHEAP
 
-    def _shared(self, conditions: Conditions, message: EmbeddedMessage) -> Conditions:
-        """With the message's own tokens taken off the prompt, sessions share their conditions."""
-        if conditions.prompt_tokens is None:
-            return conditions
+    def _shared(self, conditions: Conditions, message: EmbeddedMessage | None = None) -> Conditions:
+        """Without what is the session's own, many sessions have the same conditions.
+
+        A tool that the instruction names is declared, unless history shows how often it is needed
+        under such an instruction. Some instructions describe dozens of tools.
+        """
+        instruction, prompt, never_prune = conditions.instruction, None, conditions.never_prune
         full_list = float(self.catalog.tokens.sum())
-        instruction = conditions.prompt_tokens - full_list - len(message.original) / CHARS_PER_TOKEN
-        return replace(
-            conditions, prompt_tokens=full_list + instruction // _PROMPT_GRAIN * _PROMPT_GRAIN
-        )
+        if instruction:
+            often_named = self._model.often_named if self._model else ()
+            never_prune |= frozenset(instruction.names).difference(often_named)
+            prompt = full_list + instruction.tokens
+        elif message and conditions.prompt_tokens is not None:
+            prompt = conditions.prompt_tokens - len(message.original) / CHARS_PER_TOKEN
+        if prompt is not None:
+            prompt = full_list + (prompt - full_list) // _PROMPT_GRAIN * _PROMPT_GRAIN
+        return replace(conditions, instruction=None, prompt_tokens=prompt, never_prune=never_prune)

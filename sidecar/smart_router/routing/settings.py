@@ -32,6 +32,12 @@ class MenuSettings(Wire):
         le=1,
         description="The share of sessions that must get every tool they need.",
     )
+    target_foreseen: float = Field(
+        default=0.9,
+        ge=0,
+        le=1,
+        description="With `lean`, the least share of first calls that the model need not ask for.",
+    )
     count: int | None = Field(
         default=None, ge=1, le=256, description="Shared menus per agent. Tuned unless set."
     )

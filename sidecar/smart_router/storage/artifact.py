@@ -1,9 +1,6 @@
 """The artifact: a zip of one JSON manifest and plain arrays. It holds no pickle and no message.
 
 The same router always gives the same bytes, so its SHA-256 can be its address.
-
-The top-up's tuning stands under a key of its own, which a sidecar from before top-up passes over.
-So pods that have not been upgraded can still load what an upgraded operator trains.
 """
 
 import hashlib
@@ -20,22 +17,24 @@ import numpy as np
 
 from smart_router.errors import InputError
 from smart_router.limits import MAX_ARTIFACT_BYTES, MIB
-from smart_router.protocol import Tool
+from smart_router.protocol import Tool, TopUp
 from smart_router.routing.arrays import Floats
+from smart_router.routing.choosing.lean import Audiences, LeanPlan
 from smart_router.routing.choosing.options import Pool
 from smart_router.routing.cost import SessionShape
-from smart_router.routing.model import AgentModel, Plan, TopUpPlan
+from smart_router.routing.model import AgentModel, Plan
+from smart_router.routing.scoring.forecast import Foresight, Weights
 from smart_router.routing.scoring.judges import Booster, Linear, Trees
 from smart_router.routing.scoring.memory import Memory
+from smart_router.routing.scoring.precedents import Precedents
 from smart_router.routing.scoring.scorer import Learned
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage.report import Report
 
 ARTIFACT_FILE = "artifact.zip"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 _EMBEDDER = "embedder/"
-_TOP_UP = "topUp"
 
 _Json = dict[str, Any]
 
@@ -74,8 +73,7 @@ def encode(artifact: Artifact) -> bytes:
             return stored(value)
         if isinstance(value, SessionShape | Linear):
             return value.model_dump()
-        names = (part.name for part in fields(value) if part.name != "top_up")
-        return {name: getattr(value, name) for name in names}
+        return {part.name: getattr(value, part.name) for part in fields(value)}
 
     manifest: _Json = {
         "format": FORMAT_VERSION,
@@ -85,9 +83,6 @@ def encode(artifact: Artifact) -> bytes:
         "agents": dict(artifact.agents),
         "tools": [tool.model_dump(exclude_none=True) for tool in artifact.tools],
     }
-    plans = {name: model.top_up for name, model in artifact.agents.items() if model}
-    if tuned := {name: plan.model_dump() for name, plan in plans.items() if plan}:
-        manifest[_TOP_UP] = tuned
     members[_MANIFEST] = json.dumps(manifest, default=plain).encode()
     if sum(map(len, members.values())) > MAX_ARTIFACT_BYTES:
         raise InputError(_too_large())
@@ -147,13 +142,12 @@ class _Reader:
                 f"the artifact has format {manifest['format']} and this release reads up to "
                 f"{FORMAT_VERSION}: upgrade Smart Router, or train again with this release"
             )
-        top_ups = manifest.get(_TOP_UP, {})
         return Artifact(
             settings=ModelSettings.model_validate(manifest["settings"]),
             tools=[Tool.model_validate(tool) for tool in manifest["tools"]],
             vectors=self._array(manifest["vectors"]),
             agents={
-                name: each and self._agent(each, top_ups.get(name))
+                name: each and self._agent(each, manifest.get("topUp", {}).get(name, {}))
                 for name, each in manifest["agents"].items()
             },
             report=Report.model_validate(manifest["report"]),
@@ -164,7 +158,8 @@ class _Reader:
             },
         )
 
-    def _agent(self, stored: _Json, top_up: _Json | None) -> AgentModel:
+    def _agent(self, stored: _Json, top_up: _Json) -> AgentModel:
+        """`top_up` is the tuning that format 1 kept beside the agent."""
         plans = [
             Plan(**plan | {"pool": Pool(**self._arrays(plan["pool"]))}) for plan in stored["plans"]
         ]
@@ -173,8 +168,16 @@ class _Reader:
             "traffic": SessionShape.model_validate(stored["traffic"]),
             "learned": stored["learned"] and self._learned(stored["learned"]),
             "plans": plans,
-            "top_up": top_up and TopUpPlan.model_validate(top_up),
         }
+        if "lean" not in stored:
+            return AgentModel(**stored | parts | _missing_from_format_1(stored | parts, top_up))
+        audiences = [Audiences(**self._arrays(each)) for each in stored["lean"]["audiences"]]
+        parts["lean"] = LeanPlan(**stored["lean"] | {"audiences": audiences})
+        parts["foresight"] = stored["foresight"] and Foresight(
+            Precedents(**self._arrays(stored["foresight"]["precedents"])),
+            Weights(*map(Linear.model_validate, stored["foresight"]["weights"])),
+        )
+        parts["unprofitable"] = list(map(TopUp, stored["unprofitable"]))
         return AgentModel(**stored | parts)
 
     def _learned(self, stored: _Json) -> Learned:
@@ -187,8 +190,19 @@ class _Reader:
         return Learned(**stored | parts)
 
     def _arrays(self, stored: _Json) -> _Json:
-        return {name: self._array(reference) for name, reference in stored.items()}
+        """With each reference replaced by its array."""
+        return {k: self._array(v) if isinstance(v, dict) else v for k, v in stored.items()}
 
     def _array(self, reference: _Json) -> Any:
         with self.archive.open(reference["array"]) as member:
             return np.load(member, allow_pickle=False)
+
+
+def _missing_from_format_1(agent: _Json, top_up: _Json) -> _Json:
+    """It kept no steps, and one base menu for `lean`. Its openings serve as the precedents."""
+    learned, demand = agent["learned"], top_up.get("demand", {})
+    wanted = np.maximum(agent["frequency"], [demand.get(name, 0) for name in agent["tools"]])
+    return {
+        "foresight": learned and Foresight(Precedents.of_openings(learned.called, learned.memory)),
+        "lean": LeanPlan.for_all(wanted),
+    }

@@ -9,6 +9,7 @@ class Trial(Wire):
     """One setting that the tuner tried, and how it did on sessions that it was not fitted on."""
 
     menus: int
+    fixed_tools: int | None = None  # set if it is one fixed list, of this length
     miss_cost_tokens: float
     complete: float
     saving: float
@@ -28,24 +29,22 @@ class Figures(Wire):
 
     sessions: int
     complete: float
-    saving: float
+    saving: float  # of the whole bill; in artifacts of format 1, of the input
+    saving_interval: tuple[float, float] | None = None
+    foreseen: float | None = None  # the share of first calls for which the model need not ask
 
 
 class AgentReport(Wire):
     sessions: int
     validated_sessions: int = 0
     tunings: list[Tuning] = []  # all the traffic first; none if there were too few sessions
-    # For `append` and `lean`. Empty if history lacks the text of later turns.
-    top_up: dict[TopUp, Figures] = Field(default={}, exclude_if=lambda figures: not figures)
+    # `append` and `lean` are missing if history lacks the text of later turns.
+    top_up: dict[TopUp, Figures] = {}
+    notes: list[str] = []  # where the router is not what was asked for, and why
 
     def figures(self, top_up: TopUp) -> Figures | None:
         """None if that setting was not validated."""
-        if top_up is not TopUp.NONE or not self.tunings:
-            return self.top_up.get(top_up)
-        trial = self.tunings[0].chosen
-        return Figures(
-            sessions=self.validated_sessions, complete=trial.complete, saving=trial.saving
-        )
+        return self.top_up.get(top_up)
 
 
 class Report(Wire):
@@ -54,7 +53,9 @@ class Report(Wire):
     sessions: int = 0
     complete: float | None = None
     saving: float | None = None
-    # The setting that those two are for. They are None if history could not validate it.
+    saving_interval: tuple[float, float] | None = None
+    foreseen: float | None = None
+    # The setting that those are for. They are None if history could not validate it.
     top_up: TopUp = Field(default=TopUp.NONE, exclude_if=lambda top_up: top_up is TopUp.NONE)
     confidence: float | None = None  # the mean chance of each session's best-ranked tool
     # The gate had too few sessions to settle it, and raised the cost of a miss.

@@ -10,6 +10,7 @@ import numpy as np
 
 from smart_router.routing.arrays import Flags, Floats, Ints, best, rows_of
 from smart_router.routing.cost import CostModel
+from smart_router.routing.outcome import Candidate
 
 FULL_LIST, BESPOKE = 0, -1  # their places among the options; the shared menus lie between
 # When traffic shifts, more sessions need the full list, and they keep it in the cache. If we
@@ -63,6 +64,7 @@ class Pool:
 
     menus: Flags
     shares: Floats  # of the routed sessions: the full list's first, then each menu's
+    fixed: bool = False  # its one menu is for every session, as a fixed list is
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,22 @@ class Weighed:
 
 
 class MenuOptions:
-    """The full list and a pool's menus, priced once for any number of messages."""
+    """The full list and a pool's menus, priced once for any number of messages.
 
-    def __init__(self, pool: Pool, bounds: Bounds, costs: CostModel, miss_cost: float) -> None:
+    Pruning adds `own_tools` tokens, and `naming` times the tokens that it withholds.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        bounds: Bounds,
+        costs: CostModel,
+        miss_cost: float,
+        own_tools: float = 0,
+        naming: float = 0,
+    ) -> None:
+        self._own_tools, self._naming, self._is_fixed = own_tools, naming, pool.fixed
+        self._per_token = costs.per_token(1)
         self.bounds, self.costs, self.miss_cost = bounds, costs, miss_cost
         self.menus = np.vstack([bounds.full_list, pool.menus | bounds.required])
         traffic = pool.shares * costs.routed_share
@@ -122,12 +137,35 @@ class MenuOptions:
         billed = np.empty_like(tokens)
         billed[:, :BESPOKE], billed[:, BESPOKE] = self._billed, self.costs.billed(bespoke.tokens, 0)
         miss = -np.expm1(-left_out)
-        dearer = (billed >= self._unrouted) | self._too_long
+        added = self._own_tools + self._naming * (self._tokens[FULL_LIST] - tokens)
+        dearer = (billed + added * self._per_token >= self._unrouted) | self._too_long
         if not self.bounds.full_list.all():
             # The widest set can miss too, so a dearer menu may still be the better one.
             dearer &= self._too_long | (miss >= miss[:, :1])
         dearer[:, FULL_LIST] = False
         under_floor = self.costs.loses_the_cache(tokens, float(self._tokens[FULL_LIST]))
-        cost = billed + self.miss_cost * miss
+        cost = billed + (0 if self._is_fixed else self.miss_cost) * miss
+        dearer[:, BESPOKE] |= self._is_fixed
         risky = miss > np.maximum(miss[:, :1], self.bounds.max_miss)
         return Weighed(tokens, self._warm, billed, miss, cost, dearer, under_floor, risky)
+
+    def candidates(self, weighed: Weighed, bespoke: Bespoke, choice: int) -> list[Candidate]:
+        """For `explain`: the options of one message."""
+        labels = [
+            "full list" if self.bounds.full_list.all() else "widest",
+            *(f"pool {number}" for number in range(1, len(self.menus))),
+            "bespoke",
+        ]
+        sizes = np.vstack([self.menus, bespoke.menus]).sum(axis=1)
+        return [
+            Candidate(
+                label=label,
+                tools=int(sizes[at]),
+                warm=float(weighed.warm[at]),
+                billed_tokens=float(weighed.billed[0, at]),
+                miss=float(weighed.miss[0, at]),
+                expected_cost=float(weighed.cost[0, at]),
+                chosen=at == choice,
+            )
+            for at, label in enumerate(labels)
+        ]

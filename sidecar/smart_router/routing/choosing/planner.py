@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from smart_router.providers.pricing import Price
+import numpy as np
+
+from smart_router.protocol import TopUp
 from smart_router.routing.arrays import Flags, Floats
 from smart_router.routing.catalog.index import IndexedCatalog
-from smart_router.routing.choosing.hand_over import TopUpRule, lean_base, untuned_plan
+from smart_router.routing.choosing.hand_over import HandOver
+from smart_router.routing.choosing.lean import LeanMenus, LeanPlan, listing, name_tokens
 from smart_router.routing.choosing.options import Bounds, MenuOptions, widest
 from smart_router.routing.choosing.pool import fill_to_floor
-from smart_router.routing.cost import CostModel, SessionShape
+from smart_router.routing.cost import OWN_TOOL_TOKENS, CostModel, SessionShape
 from smart_router.routing.model import AgentModel, Plan, nearest_plan
 from smart_router.routing.outcome import Conditions
 from smart_router.routing.settings import MenuSettings
 
-_KEPT = 8
+_KEPT = 16
+# What a whole menu lacks is what nobody foresaw, so history says little of which names matter.
+_ALWAYS_LISTED = 2048  # tokens
+_NAME_WORTH = 0.1  # the chance that a name spares a miss, if its tool is needed
 
 
 def bounds_of(
@@ -37,7 +43,7 @@ def bounds_of(
 
 
 class Planner:
-    """In its conditions, `prompt_tokens` leaves out the user's message."""
+    """In its conditions, `prompt_tokens` is the declarations and the instruction alone."""
 
     def __init__(
         self,
@@ -46,22 +52,35 @@ class Planner:
         settings: MenuSettings,
         frequency: Floats,
         plans: Sequence[Plan],
+        lean: LeanPlan,
     ) -> None:
         self._catalog, self._model, self._settings = catalog, model, settings
-        self._frequency, self._plans = frequency, plans
+        self._frequency, self._plans, self._lean = frequency, plans, lean
         self._bounds = lru_cache(_KEPT)(self._make_bounds)
+        self._listing = lru_cache(4 * _KEPT)(self._make_listing)
+        self.costs = lru_cache(_KEPT)(self._make_costs)
         self.menu_options = lru_cache(_KEPT)(self._make_menu_options)
-        self.top_up_rule = lru_cache(_KEPT)(self._make_top_up_rule)
-        self.base = lru_cache(_KEPT)(self._make_base)
+        self.lean_menus = lru_cache(_KEPT)(self._make_lean_menus)
+        self.hand_over = lru_cache(_KEPT)(self._make_hand_over)
 
     def bounds(self, conditions: Conditions) -> Bounds:
         return self._bounds(conditions.never_prune, conditions.max_declarations)
+
+    def listed(self, menu: Flags, conditions: Conditions) -> list[str] | None:
+        """What `find_tools` names beside a menu that is meant to be complete."""
+        return self._listing(menu.tobytes(), conditions) if conditions.recovery else None
+
+    def _make_listing(self, menu: bytes, conditions: Conditions) -> list[str] | None:
+        worth = _NAME_WORTH * self._frequency * self.menu_options(conditions).miss_cost
+        price = float(self.costs(conditions).per_token(1))
+        declared = np.frombuffer(menu, bool)
+        return listing(self._catalog.names, worth, declared, price, _ALWAYS_LISTED)
 
     def _make_bounds(self, never_prune: frozenset[str], limit: int) -> Bounds:
         least = self._model.min_menu_tokens if self._model else 0
         return bounds_of(self._catalog, self._frequency, self._settings, never_prune, limit, least)
 
-    def _costs(self, conditions: Conditions) -> CostModel:
+    def _make_costs(self, conditions: Conditions) -> CostModel:
         traffic = self._model.traffic if self._model else SessionShape()
         if conditions.prompt_tokens is not None:
             instruction = conditions.prompt_tokens - float(self._catalog.tokens.sum())
@@ -72,23 +91,20 @@ class Planner:
 
     def _make_menu_options(self, conditions: Conditions) -> MenuOptions:
         plan = nearest_plan(self._plans, conditions.routed_share)
-        bounds, costs, pool = self.bounds(conditions), self._costs(conditions), plan.pool
+        bounds, costs, pool = self.bounds(conditions), self.costs(conditions), plan.pool
         if self._model:
             pool = fill_to_floor(pool, self._frequency, bounds, costs)
-        return MenuOptions(pool, bounds, costs, plan.miss_cost * conditions.caution)
+        own_tools = OWN_TOOL_TOKENS * (conditions.recovery or conditions.top_up is not TopUp.NONE)
+        # The names cost this share of the declarations that they stand for.
+        naming = conditions.recovery * name_tokens(self._catalog.names).sum() / bounds.tokens.sum()
+        miss_cost = plan.miss_cost * conditions.caution
+        return MenuOptions(pool, bounds, costs, miss_cost, own_tools, float(naming))
 
-    def _make_top_up_rule(self, conditions: Conditions) -> TopUpRule:
-        model, bounds = self._model, self.bounds(conditions)
-        plan = model.top_up if model else None
-        if model and model.learned and plan is None:
-            full_list = float(bounds.full_list @ bounds.tokens)
-            plan = untuned_plan(model, full_list, CostModel(model.traffic, Price()))
-        foreign_share = model.foreign_share if model else 0
-        costs = self._costs(conditions)
-        return TopUpRule(plan, bounds, costs, self._settings, conditions, foreign_share)
+    def _make_lean_menus(self, conditions: Conditions) -> LeanMenus:
+        audiences = nearest_plan(self._lean.audiences, conditions.routed_share)
+        bounds, costs = self.bounds(conditions), self.costs(conditions)
+        return LeanMenus(self._catalog.names, audiences, bounds, costs, conditions)
 
-    def _make_base(self, conditions: Conditions) -> Flags:
-        names, demand = self._catalog.names, self._frequency
-        if self._model and (plan := self._model.top_up):
-            demand = plan.demand_for(names, demand)
-        return lean_base(names, demand, self.bounds(conditions), self._costs(conditions))
+    def _make_hand_over(self, conditions: Conditions) -> HandOver:
+        bounds, costs = self.bounds(conditions), self.costs(conditions)
+        return HandOver(bounds, costs, self._settings, conditions, self._lean.ask_weight)

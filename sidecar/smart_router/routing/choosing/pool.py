@@ -23,7 +23,7 @@ def cluster(hazard: Floats, count: int, seed: int = 0) -> Ints:
     centres = _far_apart(profiles, count, seed)
     for _ in range(_ROUNDS):
         groups: Ints = (profiles @ centres.T).argmax(axis=1)
-        centres = unit(_membership(groups) @ profiles)
+        centres = unit(membership(groups) @ profiles)
     return groups
 
 
@@ -57,7 +57,7 @@ def build_pool(
     pooled = np.ones(len(hazard), bool)
     full_share = 1.0  # priced warm at first, or no session would ever choose it
     for _ in range(_ROUNDS):
-        members = _membership(groups) * pooled
+        members = membership(groups) * pooled
         members = members[members.any(axis=1)]
         sizes = members.sum(axis=1, keepdims=True)
         shares = sizes / len(hazard)
@@ -102,8 +102,8 @@ def fill_to_floor(pool: Pool, frequency: Floats, bounds: Bounds, costs: CostMode
     menus = pool.menus.copy()
     gains = np.where(menus[short], np.inf, frequency)
     menus[short] = replace(bounds, min_tokens=least).menus(gains, np.ones(1, np.float32))
-    return Pool(menus, pool.shares)
+    return replace(pool, menus=menus)
 
 
-def _membership(groups: Ints) -> Floats:
+def membership(groups: Ints) -> Floats:
     return np.asarray(np.unique(groups)[:, None] == groups, np.float32)

@@ -67,6 +67,11 @@ class EmbeddedMessage:
             texts, vectors = [" ".join(texts), *texts], np.vstack([whole, vectors])
         return cls(texts, vectors, readable, original, reading.unread, reading.pasted)
 
+    @property
+    def meaning(self) -> Floats:
+        """The vector of the whole, or zeros if it is blank."""
+        return np.asarray(self.vectors[0] * bool(self.texts[0]))
+
     def parts(self) -> list["EmbeddedMessage"]:
         """What to score. In the mean of pasted text a request would drown, so each such
         passage is scored as a message of its own."""

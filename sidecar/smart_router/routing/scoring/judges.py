@@ -6,11 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from smart_router.protocol import Opinion, Wire
-from smart_router.routing.arrays import Floats, Ints, best, rows_of, sigmoid
+from smart_router.routing.arrays import Flags, Floats, Ints, best, rows_of, sigmoid
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.scoring.evidence import Evidence, upstream_chance
 
 BOOSTED_CANDIDATES = 48
+# With this chance from the prototype, a message plainly describes a tool. A request that history
+# knows well needs more, since its words often fit a sibling of the tool that it really needs.
+_PLAINLY, _PLAINLY_IF_FAMILIAR = 0.6, 0.85
+# Similarity to the nearest past message. Below the first value a request is new to history, and
+# above the second it is familiar.
+_STRANGE, _FAMILIAR = 0.6, 0.78
+_SAY_ON_THE_FAMILIAR = 0.25
 
 
 class Linear(Wire):
@@ -23,8 +30,13 @@ class Linear(Wire):
         terms = [weight * evidence[kind] for kind, weight in self.weights.items()]
         return sum(terms[1:], terms[0] + self.bias)
 
+    def logits_of(self, evidence: Evidence) -> Floats:
+        """From those of its kinds that the evidence has."""
+        terms = [w * evidence[kind] for kind, w in self.weights.items() if kind in evidence]
+        return sum(terms[1:], terms[0] + self.bias)
 
-# The `prototype` judge. tests/bench/fit_prototype.py fits it on public corpora's train splits.
+
+# The `prototype` judge. tests/bench/fit_weights.py fits it on public corpora's train splits.
 PROTOTYPE = Linear(
     weights={
         "similarity": -3.34,
@@ -42,6 +54,22 @@ PROTOTYPE = Linear(
 def prototype_chances(evidence: Evidence) -> Floats:
     """The graph's evidence is not fitted, because the corpora seldom label look-up calls."""
     return np.asarray(np.maximum(sigmoid(PROTOTYPE.logits(evidence)), upstream_chance(evidence)))
+
+
+def strangeness(nearest: Floats | float) -> Floats:
+    """From 0 to 1: how unlike every past message one is, given its similarity to the nearest."""
+    return np.asarray(np.minimum(np.maximum((_FAMILIAR - nearest) / (_FAMILIAR - _STRANGE), 0), 1))
+
+
+def plainly_described(evidence: Evidence, strange: Floats | float) -> Flags:
+    """The tools that a message describes so well that history may not rule them out."""
+    plainly = _PLAINLY_IF_FAMILIAR - (_PLAINLY_IF_FAMILIAR - _PLAINLY) * strange
+    return np.asarray(prototype_chances(evidence) >= plainly)
+
+
+def inexperience(nearest: Floats | float, sessions: Floats) -> Floats:
+    """From 0 to 1: how little history has seen of such a request, and of each tool."""
+    return np.asarray(np.maximum(strangeness(nearest), _SAY_ON_THE_FAMILIAR) / (1 + sessions))
 
 
 @dataclass(frozen=True)

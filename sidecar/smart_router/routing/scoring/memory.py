@@ -35,13 +35,6 @@ class Memory:
         for name in ("openings", "centroids", "head_weights"):
             object.__setattr__(self, name, np.asfortranarray(getattr(self, name)))
 
-    def together_with(self, column: int) -> Floats:
-        """Of the sessions that needed one tool, the share that needed each, and then a zero."""
-        rows = np.flatnonzero(self.calls.ravel() == column) // self.calls.shape[1]
-        counts = np.bincount(self.calls[rows].ravel(), minlength=len(self.sessions) + 1)
-        counts[-1] = 0
-        return (counts / (len(rows) + 1)).astype(np.float32)
-
 
 def history_evidence(
     memory: Memory, columns: Ints, catalog: IndexedCatalog, messages: Sequence[EmbeddedMessage]

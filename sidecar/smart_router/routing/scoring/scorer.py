@@ -11,18 +11,17 @@ from smart_router.routing.arrays import Flags, Floats, Ints, sigmoid
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.scoring.evidence import Evidence, best_of_parts, catalog_evidence
-from smart_router.routing.scoring.judges import Booster, prototype_chances
+from smart_router.routing.scoring.judges import (
+    Booster,
+    inexperience,
+    plainly_described,
+    prototype_chances,
+    strangeness,
+)
 from smart_router.routing.scoring.memory import Memory, history_evidence, uncalled_match
 
 # The prototype's weight beside the booster, so that history alone never rules a tool out.
 _PROTOTYPE_SHARE = 0.01
-# With this chance from the prototype, a message plainly describes a tool. A request that history
-# knows well needs more, since its words often fit a sibling of the tool that it really needs.
-_PLAINLY, _PLAINLY_IF_FAMILIAR = 0.6, 0.85
-# Similarity to the nearest past opening. Below the first value a request is new to history, and
-# above the second it is familiar.
-_STRANGE, _FAMILIAR = 0.6, 0.78
-_SAY_ON_THE_FAMILIAR = 0.25
 # If this share of past sessions needed a tool that no other did, the booster expects new tools.
 _OFTEN_NEW = 0.1
 # A familiar request with an unusual id in it looks new too, but no uncalled tool gets this chance.
@@ -114,31 +113,17 @@ class Scorer:
         return np.asarray(np.maximum(chances, self._learned.blind_spot(evidence)))
 
     def plainly_described(self, evidence: Evidence) -> Flags:
-        """The tools that a message describes so well that history may not rule them out."""
-        familiar = 1 - _strangeness(evidence) if self._learned else 0
-        plainly = _PLAINLY + (_PLAINLY_IF_FAMILIAR - _PLAINLY) * familiar
-        return np.asarray(prototype_chances(evidence) >= plainly)
+        return plainly_described(evidence, _strangeness(evidence) if self._learned else 1)
 
     def inexperience(self, evidence: Evidence) -> Floats | float:
-        """From 0 to 1: how little history has seen of each tool, and of such a request."""
         if self._learned is None:
             return 1
-        say = np.maximum(_strangeness(evidence), _SAY_ON_THE_FAMILIAR)
-        return np.asarray(say * np.exp(-evidence["frequency"]))
+        return inexperience(evidence["nearest_opening"][:, :1], np.expm1(evidence["frequency"]))
 
     def is_familiar(self, evidence: Evidence) -> bool:
         """Whether some past opening is at all like this one message."""
         return self._learned is None or bool(_strangeness(evidence).min() < 1)
 
-    def called_together(self, called: Sequence[str]) -> Floats:
-        """Of the past sessions that called the latest of these, the share that needed each tool."""
-        columns = [self._column_of[name] for name in called if name in self._column_of]
-        if self._learned is None or not columns:
-            return np.zeros(len(self.catalog), np.float32)
-        return self._learned.memory.together_with(columns[-1]).take(self._columns)
-
 
 def _strangeness(evidence: Evidence) -> Floats:
-    """For each message, from 0 to 1: how unlike every past opening it is."""
-    nearest = evidence["nearest_opening"][:, :1]
-    return np.asarray(np.clip((_FAMILIAR - nearest) / (_FAMILIAR - _STRANGE), 0, 1))
+    return strangeness(evidence["nearest_opening"][:, :1])

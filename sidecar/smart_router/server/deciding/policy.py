@@ -96,6 +96,8 @@ class Policy:
             never_prune=frozenset(self.rollout.never_prune),
             top_up=top_up,
             recovery=self.rollout.recovery,
+            native=request.native,
+            instruction=request.instruction,
         )
 
     def decide(

@@ -1,8 +1,9 @@
 from functools import cache
 
-from smart_router.protocol import Session, TopUp, TopUpRequest
+from smart_router.protocol import Call, Session, Step, TopUp, TopUpRequest, Turn
 from smart_router.providers.pricing import Price
 from smart_router.routing.outcome import Conditions
+from smart_router.routing.settings import MenuSettings, ModelSettings
 from smart_router.storage.artifact import decode, encode
 from smart_router_operator.training.trainer import train
 from tests.support import routers, shop
@@ -61,8 +62,37 @@ def test_lean_saves_where_no_menu_can_foresee_the_second_request():
     assert complete_under_lean(tuned(), conversations(60, seed=1)) >= 0.95
 
 
-def test_the_tuning_is_stored():
-    assert decode(encode(tuned())).agents[""].top_up == tuned().agents[""].top_up is not None
+def test_a_call_foretells_the_next_inside_a_turn_with_no_embedding(monkeypatch):
+    """Every session opens alike, so only its first call says which area it is about."""
+    steps = [Step(calls=1, added=20, output=20)] * 2 + [Step(added=20, output=20)]
+    sessions = [
+        Session(id=f"{area}{n}", turns=[Turn(user="sort out my case", calls=calls, steps=steps)])
+        for n in range(7)
+        for area in shop.AREAS
+        for calls in [[Call(name=f"find_{area}"), Call(name=f"dispute_{area}")]]
+    ]
+    engine = routers.engine(decode(encode(fitted(sessions))))
+    index = engine.index(TOOLS)
+    engine.decide(index, "sort out my case")
+    monkeypatch.setattr(engine.embedder, "embed", None)
+    inside = {"turn": 0, "step": 1, "called": ["find_coupon"], "held": ["find_coupon"]}
+    request = TopUpRequest(catalog="", top_up="lean", message="sort out my case", **inside)
+    handed = engine.top_up(index, request)
+    assert "dispute_coupon" in handed
+    assert len(handed) <= 3
+
+
+def test_a_higher_target_is_foreseen_more_often_and_saves_less():
+    def report(target):
+        settings = ModelSettings(judges=["prototype"], menus=MenuSettings(target_foreseen=target))
+        return fitted(sessions, settings=settings, top_up=TopUp.LEAN).report
+
+    sessions = conversations(60)
+    for session, tool in zip(sessions, TOOLS[:6] * 3, strict=False):
+        session.turns[1].calls.append(Call(name=tool.name))
+    low, high = report(0.5), report(0.99)
+    assert high.foreseen > low.foreseen
+    assert high.saving < low.saving
 
 
 def test_without_later_text_top_up_works_and_is_not_called_validated():

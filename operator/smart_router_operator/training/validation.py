@@ -1,0 +1,65 @@
+"""Plays each fold's sessions through a router that was fitted without them, and acts on that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from smart_router.limits import DEFAULT_MAX_DECLARATIONS
+from smart_router.protocol import TopUp
+from smart_router.routing.model import AgentModel
+from smart_router.storage.report import Figures
+from smart_router_operator.replay.advisers import RouterAdviser
+from smart_router_operator.replay.meter import Meter
+from smart_router_operator.replay.player import play
+from smart_router_operator.replay.score import Score
+from smart_router_operator.replay.script import Script
+
+_SECONDS_PER_DAY = 86_400
+
+
+def validate(
+    folds: Sequence[tuple[RouterAdviser, list[Script]]], top_ups: Sequence[TopUp], arrivals: float
+) -> dict[TopUp, Score]:
+    """`arrivals` is how many sessions one lifetime of the cache sees."""
+    scripts = [script for _, own in folds for script in own]
+    per_day = arrivals * _SECONDS_PER_DAY / scripts[0].profile.family.cache_seconds
+    numbers = [number for number, (_, own) in enumerate(folds) for _ in own]
+    meter, scores = Meter(scripts, sessions_per_day=per_day, folds=numbers), {}
+    for top_up in top_ups:
+        rollout = folds[0][0].rollout.model_copy(update={"top_up": top_up})
+        plays = [each for by, own in folds for each in play(own, by.under(rollout), rollout)]
+        scores[top_up] = Score(plays, meter)
+    return scores
+
+
+def settled(
+    model: AgentModel, scores: Mapping[TopUp, Score], target_foreseen: float
+) -> tuple[AgentModel, dict[TopUp, Figures], list[str]]:
+    """The model, less whatever did not pay, with its figures and the reason for each change."""
+    scores, notes = dict(scores), []
+    if TopUp.LEAN in scores and scores[TopUp.APPEND].saving > max(scores[TopUp.LEAN].saving, 0):
+        model, scores[TopUp.LEAN] = replace(model, lean_follows_append=True), scores[TopUp.APPEND]
+        notes.append("`lean` uses the menus of `append`, which saved more than its own.")
+    figures = {}
+    for top_up, score in scores.items():
+        if (pruning := score.by_cause().fewer_tools) < 0 and _fits(score):
+            model = replace(model, unprofitable=[*model.unprofitable, top_up])
+            score = Score(score.full_lists, score.meter)
+            notes.append(f"`{top_up}` prunes nothing, as that raised the bill by {-pruning:.1%}.")
+        figures[top_up] = Figures(
+            sessions=len(score.plays),
+            complete=round(score.complete, 4),
+            saving=round(score.saving, 4),
+            saving_interval=(round(score.interval.low, 4), round(score.interval.high, 4)),
+            foreseen=round(score.foreseen, 4),
+        )
+    if TopUp.LEAN in scores and (foreseen := scores[TopUp.LEAN].foreseen) < target_foreseen:
+        notes.append(f"`lean` foresaw {foreseen:.1%} of first calls, which is below the target.")
+    return model, figures, notes
+
+
+def _fits(score: Score) -> bool:
+    """Over the model's limit on declarations, there is no full list to fall back on."""
+    script = score.meter.scripts[0]
+    return len(script.tools.tokens) <= script.profile.family.declaration_limit(
+        DEFAULT_MAX_DECLARATIONS
+    )
