@@ -53,7 +53,7 @@ def refuse_to_guess(words: Sequence[str], settings: Settings, others: Settings) 
 
 
 def wire(addresses: dict[str, str], settings: Settings, port: int) -> Wiring:
-    redirects, variables = Redirects(port), {}
+    redirects, variables = Redirects(port), dict[str, str]()
     for name, given in addresses.items():
         url = redirects.plain(given, f"the address of {name}")
         if name in PROVIDERS:
