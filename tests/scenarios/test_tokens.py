@@ -66,10 +66,11 @@ def test_the_history_counts_the_cache_as_part_of_the_prompt(world, model, row):
             {"cache_read_input_tokens": 600, "cache_creation_input_tokens": 300},
             {"cached": 600, "cache_written": 300},
         ),
+        ({"prompt_tokens": 400, "cache_read_input_tokens": 600}, {"cached": 600}),
         ({"total_tokens": 1012}, {"thoughts": 5}),
         ({"prompt_tokens_details": None, "completion_tokens_details": None}, {}),
     ],
-    ids=["DeepSeek", "Claude through a gateway", "Gemini's thoughts", "nulls"],
+    ids=["DeepSeek", "Claude through a gateway", "the cache apart", "Gemini's thoughts", "nulls"],
 )
 def test_counts_that_other_servers_spell_their_own_way_are_read(world, model, row, counts, read):
     usual = {"prompt_tokens": 1000, "completion_tokens": 7, "total_tokens": 1007}

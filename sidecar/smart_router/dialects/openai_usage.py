@@ -21,14 +21,17 @@ def read_usage(body: Json) -> Usage | None:
     prompt = counts.get("prompt_tokens") or counts.get("input_tokens")
     if not prompt:
         return None
+    cached, written = _count(counts, *_CACHED), _count(counts, *_WRITTEN)
+    if cached + written > prompt:  # a gateway that counts as Claude does, with the cache left out
+        prompt += cached + written
     output = counts.get("completion_tokens") or counts.get("output_tokens") or 0
     # Gemini and xAI leave thoughts out of the output, and only the total gives that away.
     beside = max((counts.get("total_tokens") or 0) - prompt - output, 0)
     thoughts = beside or _count(counts, "reasoning_tokens")
     return Usage(
         prompt=prompt,
-        cached=_count(counts, *_CACHED),
-        cache_written=_count(counts, *_WRITTEN),
+        cached=cached,
+        cache_written=written,
         cache_written_long=_count(counts, *_WRITTEN_LONG),
         output=max(output + beside - thoughts, 0),
         thoughts=thoughts,

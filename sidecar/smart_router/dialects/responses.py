@@ -145,7 +145,6 @@ class ResponsesDialect(JsonDialect):
         messages = [self.message(entry) for entry in self.entries(request)]
         head = takewhile(lambda message: message.role == "system", messages)
         texts = [text_of(request.get("instructions")), *(message.text for message in head)]
-        texts += map(compact, objects(request.get("prompt")))  # a stored one, and its variables
         chosen = [*objects(choice), *(t for c in objects(choice) for t in objects(c.get("tools")))]
         return Conversation(
             model=model,
@@ -161,6 +160,7 @@ class ResponsesDialect(JsonDialect):
             messages=messages,
             forced=frozenset(each["name"] for each in chosen if each.get("name")),
             must_call=choice == "required",
+            template=compact(request.get("prompt") or ""),
             cache_key=str(request.get("prompt_cache_key") or ""),
             stored=request.get("previous_response_id") or _conversation_id(request),
             appends=bool(request.get("conversation")),

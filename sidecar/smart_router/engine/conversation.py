@@ -188,6 +188,7 @@ class Conversation:
     forced: frozenset[str] = frozenset()  # the tools that the request's tool choice names
     must_call: bool = False  # every reply must call some tool, so a tool ends the run
     marks: Marks = field(default_factory=Marks)  # the agent's own
+    template: str = ""  # a prompt that the provider holds, and the values to fill it with
     cache_key: str = ""  # the provider keeps a separate cache for each
     stored: str = ""  # the id under which the provider holds the earlier messages
     appends: bool = False  # it adds each request and reply to that same id

@@ -148,7 +148,7 @@ def standing(state: SessionState, conversation: Conversation) -> list[Aside]:
 def prompt_key(conversation: Conversation, stop: Stop) -> str:
     """Covers all that the model had read by this stop."""
     before = conversation.abilities.api, conversation.tools.digest, conversation.instruction_digest
-    return digest_of(*before, stop.exact)
+    return digest_of(*before, conversation.template, stop.exact)
 
 
 def _led_here(hidden: Aside, stop: Stop, conversation: Conversation) -> bool:
