@@ -83,9 +83,10 @@ def test_a_model_that_asks_for_its_tool(world, model, router):
         (dispatches("refund_order", {"id": "8"}), "same", False),
         (calls("cancel_order"), "other", None),
         (says("Sorry, I cannot."), "no-call", None),
-        (calls("cancel_order", cut_off=True), None, None),
+        (calls("cancel_order", cut_off=True), "other", None),
+        (503, None, None),
     ],
-    ids=["same", "garbled", "another", "apology", "cut off"],
+    ids=["same", "garbled", "another", "apology", "cut off", "error"],
 )
 def test_a_tool_that_would_have_been_handed_over(world, model, routed, label, same_arguments):
     model.will(calls("refund_order"), calls("refund_order"), routed)

@@ -20,9 +20,10 @@ Ask = Callable[[Question], Awaitable[Wire | None]]
 # Sends a copy of the step's request with an edit. None if it may not be sent.
 Send = Callable[[Edit], Awaitable[Reply | None]]
 
-# A reply may run this much longer than the real one before it is cut off, and so goes unlabelled.
+# A reply may run this much longer than the real one before it is cut off.
 _SPARE_OUTPUT_TOKENS = 2048
 _OUTPUT_GROWTH = 3
+_NOTHING_WHOLE = ("a reply that was cut off", None)
 
 
 def wanted_output(real: Reply) -> int:
@@ -116,7 +117,7 @@ class Playing:
             self._takes[name] = take.model_copy(update=billed)
 
     async def _calls(self, dialogue: Dialogue, context: Context) -> Calls | None:
-        """The calls that the agent would have got. None if the model gave no whole answer."""
+        """The calls that the agent would have got. None if the model gave no answer."""
         step = model_step(dialogue, self.scene.conversation, context)
         effect, reply = next(step), Reply()
         try:
@@ -133,8 +134,10 @@ class Playing:
                 effect = step.send(reply := sent)
         except StopIteration as finished:
             delivery: Delivery = finished.value
-        if reply.failed or reply.cut_off:
+        if reply.failed or (reply.cut_off and not reply.usage):
             return None
+        if reply.cut_off:  # to leave it out would hide a model that rambles when it is routed
+            return [_NOTHING_WHOLE]
         return [] if delivery.error else _named(delivery.calls(reply))
 
 

@@ -64,7 +64,7 @@ async def rehearse(
         await upstream.close()
     if not _has_an_answer(journal):
         journal.discard()
-        why = upstream.latest_refusal or "its replies were cut off, or are not in the log's API"
+        why = upstream.latest_refusal or "its replies are not in the log's API"
         raise InputError(f"--upstream gave no whole answer to {len(journal.done)} steps: {why}")
 
 
