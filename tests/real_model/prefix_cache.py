@@ -3,8 +3,6 @@
 `make test-real-model` runs this. The prompts are tiny, because the model runs on one CPU core.
 """
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import httpx
@@ -12,9 +10,8 @@ import openai
 import pytest
 
 from tests.proxy.command import ROUTING_ALL, running_proxy
+from tests.real_model.server import llama_server
 from tests.support import shop
-from tests.support.processes import listening
-from tests.support.sidecar import eventually
 
 MODEL = "smollm2-360m.gguf"
 SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
@@ -31,13 +28,7 @@ class Counts(NamedTuple):
 
 @pytest.fixture
 def llama():
-    template = Path(__file__).with_name("tools.jinja")
-    argv = ["llama-server", "--model", os.environ["REAL_MODEL"], "--offline", "--ctx-size", 4096]
-    argv += ["--jinja", "--chat-template-file", template, "--threads", 1, "--parallel", 1]
-    one_core = {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    with listening([*argv, "--host", "127.0.0.1", "--port"], os.environ | one_core) as server:
-        url = server.url
-        eventually(lambda: httpx.get(f"{url}/health", trust_env=False).is_success, "the model")
+    with llama_server() as url:
         yield url
 
 

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs a small real model on llama.cpp behind the proxy, and prints the server's own token counts.
 # The first run fetches llama.cpp, unless llama-server is on the PATH, and 720 MB of weights.
-# With --prepare it only fetches.
+# With --prepare it only fetches. `--wording first|second [NAME...]` runs wording.py on a larger
+# model, whose weights are 3.4 GB.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -18,10 +19,21 @@ if ! type llama-server &>/dev/null; then
   fi
   micromamba create --yes --quiet --prefix "$KEPT/llama" --channel conda-forge llama.cpp
 fi
-if [[ ! -f $REAL_MODEL ]]; then
+
+convert() {
   "$PYTHON" -m pip install --quiet --upgrade --no-deps --target "$KEPT/libraries" gguf
-  PYTHONPATH=$KEPT/libraries "$PYTHON" tests/real_model/to_gguf.py \
-    HuggingFaceTB/SmolLM2-360M-Instruct "$REAL_MODEL.part"
-  mv "$REAL_MODEL.part" "$REAL_MODEL"
+  PYTHONPATH=$KEPT/libraries "$PYTHON" tests/real_model/to_gguf.py "HuggingFaceTB/$1" "$2.part"
+  mv "$2.part" "$2"
+}
+
+if [[ ${1:-} == --wording ]]; then
+  [[ -f $KEPT/smollm2-1.7b.gguf ]] || convert SmolLM2-1.7B-Instruct "$KEPT/smollm2-1.7b.gguf"
+  REAL_MODEL=$KEPT/smollm2-1.7b-q4.gguf
+  if [[ ! -f $REAL_MODEL ]]; then
+    llama-quantize --allow-requantize "$KEPT/smollm2-1.7b.gguf" "$REAL_MODEL.part" Q4_0 &>/dev/null
+    mv "$REAL_MODEL.part" "$REAL_MODEL"
+  fi
+  exec "$PYTHON" -m tests.real_model.wording "${@:2}"
 fi
+[[ -f $REAL_MODEL ]] || convert SmolLM2-360M-Instruct "$REAL_MODEL"
 [[ ${1:-} == --prepare ]] || "$PYTHON" -m pytest -q -s --timeout 1800 tests/real_model/prefix_cache.py
