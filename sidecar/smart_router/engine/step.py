@@ -217,8 +217,8 @@ class _Step:
         counts = context.habits.server.counts_streams and state.route and not context.disabled
         # A model may call one of our tools that it has only seen earlier, even on another replica.
         began_elsewhere = conversation.stored and (conversation.late or caution.unanswered)
-        knows_ours = edit.withheld or state.released or self.hidden_steps
-        knows_ours = knows_ours or (began_elsewhere and tools.prunable)
+        was_routed_here = edit.withheld or state.released or self.hidden_steps
+        knows_ours = was_routed_here or (began_elsewhere and tools.prunable)
         ours = (dispatcher_name(tools), FIND_TOOLS) if knows_ours else ()
         tags = state.pruning and conversation.abilities.tags and not conversation.stored
         return replace(
@@ -283,8 +283,9 @@ class _Step:
         joined = self.streamed if reply.streamed else [*self.streamed, reply]
         calls, ids = delivery.calls(reply), (joined[0].id, reply.id)
         # The request may end in the start of a reply, such as one that the provider paused.
-        begun = [m for m in conversation.messages[self.stop.place :] if m.role == "assistant"]
-        gists = [conversation.gist("".join(each.text for each in (*begun, *joined)), calls)]
+        words = [m.text for m in conversation.messages[self.stop.place :] if m.role == "assistant"]
+        words += [each.text for each in joined]
+        gists = [conversation.gist("".join(words), calls)]
         gists += [digest_of(reply.reference)] if reply.reference else []
 
         filed = {"after": plan.prompt_key(conversation, self.stop), "led_to": " ".join(gists)}
