@@ -23,6 +23,7 @@ from smart_router.protocol import (
 from smart_router.providers.pricing import Price
 from smart_router.routing.cost import HAND_OVER_TOKENS, OWN_TOOL_TOKENS
 from smart_router.routing.outcome import Conditions
+from smart_router.routing.scoring.forecast import Position
 from tests.support import routers, shop
 
 TOOLS = shop.tools()
@@ -153,11 +154,15 @@ def test_none_hands_over_nothing():
 def test_a_short_answer_is_read_with_what_came_before_it(context):
     engine, index = routed("day-zero")
 
-    def handed(**known):
-        request = TopUpRequest(catalog="", top_up="lean", message="yes, cancel it", **known)
-        return sum("coupon" in name for name in engine.top_up(index, request))
+    def odds(**known):
+        previous = engine.embed(known.get("previous", "one more thing"))
+        forecaster, position = index.router.forecaster, Position(1, called=known.get("called", ()))
+        now = forecaster.forecast(
+            forecaster.read(engine.embed("yes, go ahead"), previous), position
+        ).now
+        return now[NAMES.index("cancel_coupon")] / now[NAMES.index("cancel_order")]
 
-    assert handed(**context) > handed()
+    assert odds(**context) > 1.3 * odds()
 
 
 def test_the_previous_message_is_not_embedded_again_and_any_replica_agrees(monkeypatch):

@@ -14,6 +14,7 @@ from smart_router_operator.cli.options import (
     PricingFile,
     TargetComplete,
     TopUpChoice,
+    flag,
     model_settings,
     read_pricing,
 )
@@ -47,6 +48,9 @@ def command(
         typer.Option(metavar="N", help="The cost of a missing tool, in tokens. Default: tuned."),
     ] = None,
     top_up: TopUpChoice = "none",
+    model: Annotated[
+        str | None, flag("NAME", "The model whose prices to use. Default: the history's.")
+    ] = None,
     pricing: PricingFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,9 +63,10 @@ def command(
       smart-router train --catalog tools.json --history history.jsonl --out router/
     """
     from smart_router.protocol import TopUp
+    from smart_router.providers.profiles import profile_for
     from smart_router.storage.artifact import ARTIFACT_FILE, save
     from smart_router_operator.history.readers import read_catalog, read_history
-    from smart_router_operator.training.traffic import profile_of
+    from smart_router_operator.replay.script import usual_model
     from smart_router_operator.training.trainer import train
 
     settings = model_settings(
@@ -79,9 +84,15 @@ def command(
     tools, sessions = read_catalog(catalog), read_history(history)
     with printing.progress() as report:
         artifact = train(
-            tools, sessions, settings, progress=report, top_up=TopUp(top_up), pricing=prices
+            tools,
+            sessions,
+            settings,
+            progress=report,
+            top_up=TopUp(top_up),
+            pricing=prices,
+            model=model,
         )
-    if caveat := profile_of(sessions, prices).caveat:
+    if caveat := profile_for(model or usual_model(sessions), prices).caveat:
         printing.print_text(caveat, stderr=True)
     sha256 = save(artifact, out)
     if as_json:

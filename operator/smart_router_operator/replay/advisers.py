@@ -11,7 +11,7 @@ from smart_router.inference.embedder import Embedder, embed_messages
 from smart_router.inference.engine import Engine, Index
 from smart_router.protocol import RouteRequest, TopUpRequest
 from smart_router.routing.arrays import Floats
-from smart_router.routing.outcome import Conditions, MenuChoice
+from smart_router.routing.outcome import MenuChoice
 from smart_router.server.deciding.policy import Policy
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.replay.script import Catalog, Script
@@ -23,14 +23,14 @@ class RouterAdviser:
     def __init__(self, engine: Engine, rollout: Rollout, *, explain: bool = False) -> None:
         self.engine = copy.copy(engine)
         self.engine.embedder = Remembering(engine.embedder)
-        self.rollout, self._explain, self._caution = rollout, explain, 1.0
+        self.rollout, self._explain = rollout, explain
         self._policy = Policy(rollout)
         self._indexes: dict[Catalog, Index] = {}
 
-    def under(self, rollout: Rollout, caution: float = 1) -> Self:
+    def under(self, rollout: Rollout) -> Self:
         """It shares the indexes, and the messages that have been embedded."""
         other = copy.copy(self)
-        other.rollout, other._policy, other._caution = rollout, Policy(rollout), caution
+        other.rollout, other._policy = rollout, Policy(rollout)
         return other
 
     def embed_ahead(self, scripts: Iterable[Script]) -> None:
@@ -47,16 +47,13 @@ class RouterAdviser:
 
     def route(self, script: Script, request: RouteRequest) -> MenuChoice:
         index = self.index(script)
-        conditions = self._cautious(self._policy.conditions(request, len(index.tools)))
+        conditions = self._policy.conditions(request, len(index.tools))
         choice = self.engine.decide(index, request.message, conditions, explain=self._explain)
         return replace(choice, menu=choice.menu or self.engine.widest(index, conditions))
 
     def top_up(self, script: Script, request: TopUpRequest) -> list[str]:
-        conditions = self._cautious(self._policy.turn_conditions(request, request.top_up))
+        conditions = self._policy.turn_conditions(request, request.top_up)
         return self.engine.top_up(self.index(script), request, conditions)
-
-    def _cautious(self, conditions: Conditions) -> Conditions:
-        return conditions if self._caution == 1 else replace(conditions, caution=self._caution)
 
 
 class Remembering:

@@ -28,7 +28,7 @@ from smart_router_operator.training.fitting import fit_judge, predict
 from smart_router_operator.training.fixed_list import by_dependence, fixed_pool
 from smart_router_operator.training.foresight import fit_foresight
 from smart_router_operator.training.tuning import Fold, Tuner
-from smart_router_operator.training.validation import settled, validate
+from smart_router_operator.training.validation import on_another_model, settled, validate, widened
 
 Progress = Callable[[str, float], None]
 
@@ -96,8 +96,11 @@ def train_agent(
     ]
     has_text = fmean(course.has_its_text for course in examples.courses) >= _ENOUGH_WITH_TEXT
     top_ups = list(TopUp) if has_text else [TopUp.NONE]
-    scores = validate(folds, top_ups, costs.traffic.sessions_per_lifetime)
-    model, figures, notes = settled(model, scores, settings.menus.target_foreseen)
+    arrivals, target = costs.traffic.sessions_per_lifetime, settings.menus.target_foreseen
+    model, figures, notes = settled(model, validate(folds, top_ups, arrivals), target)
+    if priced_otherwise := on_another_model(folds):
+        _, others, _ = settled(model, validate(priced_otherwise, top_ups, arrivals), target)
+        figures = {top_up: widened(own, others[top_up]) for top_up, own in figures.items()}
     if tunings[0].chosen.fixed_tools:
         notes.append(f"{tunings[0].why} `none` and `append` send it to every session.")
     if not model.validated:

@@ -13,6 +13,7 @@ from smart_router.routing.arrays import Flags, Floats, Ints
 from smart_router.routing.choosing.hand_over import carrying, gain_per_waste
 from smart_router.routing.choosing.lean import (
     TYPICAL_MENU_TOKENS,
+    UNFORESEEN,
     USUAL_ASK_WEIGHT,
     Audiences,
     LeanPlan,
@@ -51,7 +52,12 @@ class LeanTuner:
         settings: MenuSettings,
     ) -> None:
         self._steps, self._tokens, self._costs, self._settings = steps, tokens, costs, settings
-        self._now, later = chances_from(steps.evidence, weights)
+        now, later = chances_from(steps.evidence, weights)
+        # Where history lacks a message, the forecast is blind as it will not be in service.
+        read = steps.has_text[:, None]
+        blended = _TRUST_IN_FORECAST * now + np.float32(1 - _TRUST_IN_FORECAST) * steps.now
+        self._wanted = np.where(read, blended, steps.now)
+        self._unforeseen = np.where(read, np.float32(1), np.float32(UNFORESEEN))
         self._opening = later[steps.starts]
         self._handing = tokens * float(costs.per_token(0))
         lengths = np.diff(steps.starts, append=len(later))
@@ -61,11 +67,11 @@ class LeanTuner:
         asking = [costs.asking(TYPICAL_MENU_TOKENS, at.prompt_tokens) for at in steps.positions]
         self._asking = np.array(asking, np.float32)[:, None]
         worth = [
-            gain_per_waste(Forecast(now, ever, now), position, tokens, costs)
-            for now, ever, position in zip(self._now, later, steps.positions, strict=True)
+            gain_per_waste(Forecast(soon, ever, soon), position, tokens, costs)
+            for soon, ever, position in zip(now, later, steps.positions, strict=True)
         ]
         # Times the weight of asking, this is above 1 once the tool has been handed over.
-        by_session = np.split(np.array(worth, np.float32) * self._asking, steps.starts[1:])
+        by_session = np.split(np.array(worth, np.float32) * self._asking * read, steps.starts[1:])
         self._urge = np.vstack([np.maximum.accumulate(own) for own in by_session])
 
     def plan(self, routed_shares: Sequence[float], target_foreseen: float) -> LeanPlan:
@@ -89,18 +95,16 @@ class LeanTuner:
         steps, handed = self._steps, self._urge * weight > 1
         earlier = np.roll(handed, 1, axis=0)
         earlier[steps.starts] = False
-        wanted = _TRUST_IN_FORECAST * self._now + np.float32(1 - _TRUST_IN_FORECAST) * steps.now
-        asked = wanted * (self._carried + weight * self._asking / self._handing)
+        lacking = weight * self._asking * self._unforeseen
+        asked = self._wanted * (self._carried + lacking / self._handing)
         cost = np.where(handed, self._carried, asked) * ~(earlier | steps.called)
         return np.asarray(np.add.reduceat(cost, steps.starts), np.float32)
 
     def _foreseen(self, declared: Flags, weight: float) -> float:
-        """Less one standard error, so that new sessions are likely to meet the target too."""
-        first = self._steps.now & ~self._steps.called
+        """It errs low, because each session here has fewer precedents than it will in service."""
+        first = self._steps.now & ~self._steps.called & self._steps.has_text[:, None]
         lacked = first & ~declared[self._session] & (self._urge * weight <= 1)
-        firsts = max(int(first.any(axis=1).sum()), 1)
-        share = 1 - lacked.any(axis=1).sum() / firsts
-        return float(share - np.sqrt(share * (1 - share) / firsts))
+        return float(1 - lacked.any(axis=1).sum() / max(int(first.any(axis=1).sum()), 1))
 
     def _best_groups(self, demand: Floats, weight: float, share: float, most: int = 256) -> Ints:
         tasks = len(np.unique(self._steps.families))

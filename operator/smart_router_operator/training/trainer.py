@@ -15,6 +15,7 @@ from smart_router.inference.engine import Engine
 from smart_router.inference.onnx import model_files
 from smart_router.protocol import Session, Tool, TopUp
 from smart_router.providers.pricing import Pricing
+from smart_router.providers.profiles import profile_for
 from smart_router.routing.catalog.declarations import summary
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.cost import CostModel
@@ -28,11 +29,11 @@ from smart_router.storage.artifact import Artifact
 from smart_router.storage.report import AgentReport, Figures, Report
 from smart_router_operator.replay.advisers import Remembering, RouterAdviser
 from smart_router_operator.replay.player import trial_rollout
-from smart_router_operator.replay.script import scripts_of
+from smart_router_operator.replay.script import scripts_of, usual_model
 from smart_router_operator.training.agent import MIN_SESSIONS, Progress, TrainedAgent, train_agent
 from smart_router_operator.training.courses import courses_of, within
 from smart_router_operator.training.examples import Examples
-from smart_router_operator.training.traffic import measure_traffic, profile_of
+from smart_router_operator.training.traffic import measure_traffic
 
 FEWEST_SESSIONS = 20  # of one agent, to learn anything from
 # For each agent. A larger history is sampled, which bounds the time and the artifact's size.
@@ -97,6 +98,7 @@ def train(
     embedder: Embedder | None = None,
     top_up: TopUp = TopUp.NONE,
     pricing: Pricing | None = None,
+    model: str | None = None,
 ) -> Artifact:
     """Fits on all that it is given. Its figures come from cross-validation.
 
@@ -121,10 +123,10 @@ def train(
         )
         report, own = _naming(agent, progress), lessons[agent]
         embed = partial(_embed, embedder=embedder, progress=report)
-        scripts = scripts_of(own[:_MAX_STEPS], catalogs, pricing)
+        scripts = scripts_of(own[:_MAX_STEPS], catalogs, pricing, model)
         courses = courses_of(scripts[: within(_MAX_STEPS, scripts)], catalog, embed)
         examples = Examples.of(own, embed([each.opening for each in own]), courses, catalog)
-        price = profile_of(history, pricing or {}).price
+        price = profile_for(model or usual_model(history), pricing).price
         costs = CostModel(measure_traffic(scripts, history), price)
         serve = partial(_serving, artifact, embedder, agent, pricing or {})
         trained[agent] = train_agent(examples, catalog, costs, settings, serve, report)

@@ -24,6 +24,7 @@ _LOWEST, _FIRST, _HIGHEST = 0, 4 * _RUNGS, 14 * _RUNGS
 _MISSES_TO_COUNT_ON = 5  # where the target allows this many, their count has half of the say
 _CLEAR_GAIN = 0.003  # in saving, for a change of the pool's size
 _WORTH_THE_RISK = 0.01  # the least saving, net of misses, for which menus are used
+_ROOM = 8  # declarations that a fixed list leaves for our own tools, and for what they find
 _NO_GAIN = 0.002  # in saving, for a lower miss cost
 
 
@@ -108,10 +109,12 @@ class Tuner:
 
     def _is_safe(self, outcome: _Outcome) -> bool:
         """A short history allows so few misses that one or two, which no menu could have
-        foreseen, would drive every menu to the full list. So their count is blended with the
-        router's own expectation, which moves smoothly."""
+        foreseen, would drive every menu to the full list. So a count that is too high is
+        blended with the router's own expectation, which moves smoothly."""
         counted, trust = int(outcome.missed.sum()), self._trust_in_count
-        return trust * counted + (1 - trust) * outcome.expected_misses <= self._allowed
+        return (
+            min(counted, trust * counted + (1 - trust) * outcome.expected_misses) <= self._allowed
+        )
 
     def _is_better(self, challenger: _Outcome, holder: _Outcome) -> bool:
         if not self._is_safe(holder):
@@ -202,7 +205,7 @@ class Tuner:
         """The shortest that meets the target, if it saves more than the router."""
         lengths = np.concatenate([lengths_needed(fold.order, fold.needed) for fold in self._folds])
         length = max(int(np.sort(lengths)[-1 - int(self._allowed)]), 1)
-        if length > min(self._bounds.max_tools, self._bounds.full_list.sum()):
+        if length > min(self._bounds.max_tools, self._bounds.full_list.sum() - _ROOM):
             return None
         pools = [fixed_pool(fold.order, length, self._bounds) for fold in self._folds]
         outcome = replace(self._outcome(pools, 1, router.miss_cost, costs), fixed_tools=length)

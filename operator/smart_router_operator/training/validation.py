@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import TopUp
+from smart_router.providers.profiles import profile_for
 from smart_router.routing.model import AgentModel
 from smart_router.storage.report import Figures
 from smart_router_operator.replay.advisers import RouterAdviser
@@ -13,12 +14,13 @@ from smart_router_operator.replay.player import play
 from smart_router_operator.replay.score import Score
 from smart_router_operator.replay.script import Script
 
+Folds = Sequence[tuple[RouterAdviser, list[Script]]]
+
 _SECONDS_PER_DAY = 86_400
+_ANOTHER_MODEL = "gpt-5.4"  # its terms are far from those that are assumed
 
 
-def validate(
-    folds: Sequence[tuple[RouterAdviser, list[Script]]], top_ups: Sequence[TopUp], arrivals: float
-) -> dict[TopUp, Score]:
+def validate(folds: Folds, top_ups: Sequence[TopUp], arrivals: float) -> dict[TopUp, Score]:
     """`arrivals` is how many sessions one lifetime of the cache sees."""
     scripts = [script for _, own in folds for script in own]
     per_day = arrivals * _SECONDS_PER_DAY / scripts[0].profile.family.cache_seconds
@@ -29,6 +31,23 @@ def validate(
         plays = [each for by, own in folds for each in play(own, by.under(rollout), rollout)]
         scores[top_up] = Score(plays, meter)
     return scores
+
+
+def on_another_model(folds: Folds) -> Folds:
+    """The same sessions, if history has their real sizes and does not say what they cost.
+
+    The cache floor and the price of output can move a saving by ten points.
+    """
+    adviser, (script, *_) = folds[0]
+    if script.profile.model or adviser.rollout.pricing or script.basis == "assumed":
+        return []
+    profile = profile_for(_ANOTHER_MODEL)
+    return [(by, [replace(each, profile=profile) for each in own]) for by, own in folds]
+
+
+def widened(figures: Figures, other: Figures) -> Figures:
+    ends = [*(figures.saving_interval or ()), *(other.saving_interval or ())]
+    return figures.model_copy(update={"saving_interval": (min(ends), max(ends))})
 
 
 def settled(

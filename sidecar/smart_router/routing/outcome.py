@@ -24,7 +24,6 @@ class Conditions:
     prompt_tokens: float | None = None  # the whole unpruned prompt, if the caller knows it
     never_prune: frozenset[str] = frozenset()
     max_declarations: int = DEFAULT_MAX_DECLARATIONS
-    caution: float = 1  # scales the cost of lacking a tool, for `evaluate`
     top_up: TopUp = TopUp.NONE
     recovery: bool = False  # the model can ask for what it lacks
     native: bool = False  # a tool that is handed over needs no `call_tool`

@@ -144,7 +144,7 @@ class Router:
         hazard = hazards(np.maximum(chances, asked_for & (not topped_up)))
         options = self._planner.menu_options(conditions)
         bespoke = Bespoke.cut(hazard, options.bounds, options.costs, options.miss_cost)
-        if topped_up and self._model:
+        if topped_up and self._model and self._model.learned and self._model.learned.blindness:
             # No shared menu was built for such a tool. It is handed over, so none is ruled out.
             hazard = hazard * ~(asked_for & (self._frequency == 0))
         weighed = options.weigh(hazard, bespoke)

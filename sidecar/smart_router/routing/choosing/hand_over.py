@@ -56,7 +56,7 @@ class HandOver:
         ask_weight: float,
     ) -> None:
         self._tokens, self._costs, self._settings = bounds.tokens, costs, settings
-        self._conditions, self._ask_weight = conditions, ask_weight
+        self._ask_weight = ask_weight
         self._full_list = float(bounds.full_list @ bounds.tokens)
         self._is_lean = conditions.top_up is TopUp.LEAN
         self._warm = float(costs.warmth(1))
@@ -70,7 +70,7 @@ class HandOver:
             share = _MISS_AS_A_SHARE * _USUAL_MISSES / max(1 - settings.target_complete, 1e-4)
             prompt = self._full_list + costs.traffic.instruction_tokens
             cost = share * prompt * float(costs.per_token(0))
-        return (settings.miss_cost_tokens or cost) * self._conditions.caution
+        return settings.miss_cost_tokens or cost
 
     def pick(
         self,

@@ -21,7 +21,7 @@ from smart_router.routing.outcome import Candidate, Conditions
 USUAL_ASK_WEIGHT = 6.0
 TYPICAL_MENU_TOKENS = 2000  # for the cost of asking, before the menu is known
 
-_UNFORESEEN = 0.35  # the chance that an undeclared tool has to be asked for, if it is called
+UNFORESEEN = 0.35  # the chance that an undeclared tool has to be asked for, if it is called
 _CARRIED = 0.85  # a tool that is handed over in mid-session costs this share of one handed at once
 _OWN_TOOLS = 2  # room among the declarations for `call_tool` and `find_tools`
 _FILL_GRAIN = 128  # tokens; prompts of about one size must still share their menus
@@ -58,7 +58,7 @@ class LeanPlan:
 def demand_for(chances: Floats, tokens: Floats, costs: CostModel, lacking: float) -> Floats:
     """What leaving each tool undeclared costs a session, as a share of handing it over at once."""
     handing = tokens * costs.per_token(0)
-    return np.minimum(chances * (_CARRIED + _UNFORESEEN * lacking / handing), 1, dtype=np.float32)
+    return np.minimum(chances * (_CARRIED + UNFORESEEN * lacking / handing), 1, dtype=np.float32)
 
 
 def listing(

@@ -97,8 +97,7 @@ class Planner:
         own_tools = OWN_TOOL_TOKENS * (conditions.recovery or conditions.top_up is not TopUp.NONE)
         # The names cost this share of the declarations that they stand for.
         naming = conditions.recovery * name_tokens(self._catalog.names).sum() / bounds.tokens.sum()
-        miss_cost = plan.miss_cost * conditions.caution
-        return MenuOptions(pool, bounds, costs, miss_cost, own_tools, float(naming))
+        return MenuOptions(pool, bounds, costs, plan.miss_cost, own_tools, float(naming))
 
     def _make_lean_menus(self, conditions: Conditions) -> LeanMenus:
         audiences = nearest_plan(self._lean.audiences, conditions.routed_share)

@@ -86,6 +86,8 @@ USUAL = _weights(
 )
 
 _FAINT_LINK, _FAINT_VOTE = 0.005, 0.003
+# With this many sessions that called a tool, history knows whether a fitting description means it.
+_WELL_KNOWN = 3
 _WORDS_TO_TELL_A_LANGUAGE = 3  # "ok thx" looks foreign too
 _LOWEST_CALL_RATE = 0.2  # or a long chat would leave the judge deaf to its next request
 _FAINT_LOGIT = -7  # the turn judge's say on a tool that has nothing to do with the message
@@ -119,7 +121,7 @@ class Reading:
     is_obscure: bool  # it may hold a request that the judges cannot see
     logits: Floats  # the turn judge's, less what the calls add
     least: Floats  # a chance from evidence that the judge was not fitted on
-    asked_for: Flags  # named or plainly described
+    asked_for: Flags  # named, or plainly described and new to history
     voters: Voters | None
 
 
@@ -156,7 +158,12 @@ class Forecaster:
             voters = self._precedents.voters(first, vector, instruction)
         logits, least = (each.max(axis=0) for each in self._judge(message, previous, evidence))
         asked_for = plainly_described(evidence, strangeness(voters.nearest) if voters else 1)
-        asked_for = asked_for.any(axis=0) | catalog.mentioned_in(message.original)
+        asked_for = asked_for.any(axis=0)
+        if self._precedents:
+            # A request's words often fit the siblings of the tool that it needs.
+            asked_for &= self._precedents.sessions.take(self._columns) < _WELL_KNOWN
+            asked_for &= logits == logits.max()
+        asked_for |= catalog.mentioned_in(message.original)
         if message.unread:
             shares = log_softmax(_UNREAD_SHARPNESS * catalog.keywords.scores(message.unread))
             asked_for |= np.exp(shares.max(axis=0)) > _UNREAD_SHARE

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,6 +39,12 @@ class Learned:
     with_prototype: bool
     usual_uncalled_match: float  # 99% of past openings match uncalled tools less than this
 
+    @cached_property
+    def blindness(self) -> float:
+        """From 0 to 1: how firmly history has taught that an uncalled tool is never needed."""
+        new_tools = np.count_nonzero(self.memory.sessions == 1) / len(self.memory.openings)
+        return float(max(1 - new_tools / _OFTEN_NEW, 0))
+
     def novelty(self, evidence: Evidence) -> Floats:
         """For each message, from 0 to 1: how strongly it asks for tools that were never called."""
         excess = uncalled_match(evidence) - self.usual_uncalled_match
@@ -49,9 +56,7 @@ class Learned:
         Where most tools were never called, every message matches some and `novelty` sees nothing.
         Then the sign is a request that is unlike every past opening.
         """
-        new_tools = np.count_nonzero(self.memory.sessions == 1) / len(self.memory.openings)
-        blindness = max(1 - new_tools / _OFTEN_NEW, 0)
-        unusual = blindness * _strangeness(evidence) * uncalled_match(evidence) ** 2
+        unusual = self.blindness * _strangeness(evidence) * uncalled_match(evidence) ** 2
         chances = unusual * (evidence["frequency"] == 0) * prototype_chances(evidence)
         return np.asarray(chances * (chances.max(axis=1, keepdims=True) >= _CLEAR_REQUEST))
 
