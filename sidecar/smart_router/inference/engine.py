@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from cachetools import LRUCache
 
 from smart_router.inference.embedder import Embedder, embed_messages, open_embedder
 from smart_router.inference.indexer import Indexer
 from smart_router.limits import MIB
-from smart_router.protocol import Opinion, Reason, Tool, TopUpRequest, short_hash
+from smart_router.protocol import Instruction, Opinion, Reason, Tool, TopUpRequest, short_hash
 from smart_router.routing.arrays import Floats
 from smart_router.routing.outcome import Conditions, MenuChoice
 from smart_router.routing.reading.message import EmbeddedMessage
@@ -74,7 +75,8 @@ class Engine:
     ) -> MenuChoice:
         if index.router is None:
             return MenuChoice(None, Reason.SMALL)
-        return index.router.decide(self.embed(message), conditions, opinions, explain)
+        read = partial(self._read, index.router, index.key, conditions.instruction, message)
+        return index.router.decide(self.embed(message), conditions, opinions, explain, read)
 
     def top_up(
         self, index: Index, request: TopUpRequest, conditions: Conditions = _USUAL
@@ -85,10 +87,9 @@ class Engine:
         position = Position(
             request.turn, request.step, request.called, request.held, request.prompt_tokens
         )
-        conditions = replace(conditions, top_up=request.top_up)
-        return index.router.top_up(
-            self._read(index.router, index.key, request), position, conditions
-        )
+        texts = (request.message, request.previous, request.opening if request.turn else "")
+        reading = self._read(index.router, index.key, request.instruction, *texts)
+        return index.router.top_up(reading, position, replace(conditions, top_up=request.top_up))
 
     def shortlist(
         self, index: Index, message: str, count: int, exclude: Iterable[str] = ()
@@ -108,16 +109,22 @@ class Engine:
     def tool_vectors(self, tools: Sequence[Tool]) -> Floats:
         return self._indexer.tool_vectors(tools)
 
-    def _read(self, router: Router, key: object, request: TopUpRequest) -> Reading:
-        instruction = request.instruction.digest if request.instruction else ""
-        earlier = (request.previous, request.opening if request.turn else "")
-        key = (key, instruction, *map(short_hash, (request.message, *earlier)))
+    def _read(
+        self,
+        router: Router,
+        key: object,
+        instruction: Instruction | None,
+        message: str,
+        previous: str = "",
+        opening: str = "",
+    ) -> Reading:
+        digest = instruction.digest if instruction else ""
+        key = (key, digest, *map(short_hash, (message, previous, opening)))
         with self._lock:
             reading = self._readings.get(key)
         if reading is None:
-            previous, opening = (self._recall(text) if text else None for text in earlier)
-            message = self._recall(request.message)
-            reading = router.forecaster.read(message, previous, opening, instruction)
+            before, first = (self._recall(text) if text else None for text in (previous, opening))
+            reading = router.forecaster.read(self._recall(message), before, first, digest)
             with self._lock:
                 self._readings[key] = reading
         return reading

@@ -1,7 +1,7 @@
 """Routes the sessions of one agent with one catalogue."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -104,13 +104,14 @@ class Router:
         self,
         message: EmbeddedMessage,
         conditions: Conditions,
-        opinions: Sequence[Opinion] = (),
-        explain: bool = False,
+        opinions: Sequence[Opinion],
+        explain: bool,
+        read: Callable[[], Reading],
     ) -> MenuChoice:
         """What a session is declared, and what it is handed with its first message."""
         is_lean = conditions.top_up is TopUp.LEAN and not self._obstacle(conditions)
         if is_lean and not (self._model and self._model.lean_follows_append):
-            return self._open_lean(message, conditions, opinions, explain)
+            return self._open_lean(message, read(), conditions, opinions, explain)
         return self._choose_menu(message, self._shared(conditions, message), opinions, explain)
 
     def top_up(self, reading: Reading, position: Position, conditions: Conditions) -> list[str]:
@@ -183,15 +184,13 @@ class Router:
     def _open_lean(
         self,
         message: EmbeddedMessage,
+        reading: Reading,
         conditions: Conditions,
         opinions: Sequence[Opinion],
         explain: bool,
     ) -> MenuChoice:
-        instruction, conditions = conditions.instruction, self._shared(conditions, message)
+        conditions = self._shared(conditions, message)
         lean, rule = self._planner.lean_menus(conditions), self._planner.hand_over(conditions)
-        reading = self.forecaster.read(
-            message, instruction=instruction.digest if instruction else ""
-        )
         forecast = self.forecaster.forecast(reading, _START)
         now, later = with_opinions(np.array([forecast.now, forecast.later]), self.catalog, opinions)
         lacking = rule.lacking(None, TYPICAL_MENU_TOKENS)
