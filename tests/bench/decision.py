@@ -42,7 +42,7 @@ def main():
         peak = sidecars.megabytes(sidecar, "VmHWM")
 
     (bare, median), (bare_p99, p99) = np.percentile(pairs, [50, 99], axis=0) * 1000
-    times, memory = (2.5, 220) if len(tools) <= SMALL_CATALOG else (4, 300)
+    times, memory = (1.5, 220) if len(tools) <= SMALL_CATALOG else (4, 300)
     print(f"{len(tools)} tools, {len(pairs)} decisions")
     print(f"embedding  median {bare:.2f} ms, p99 {bare_p99:.2f} ms")
     print(f"decision   median {median:.2f} ms, p99 {p99:.2f} ms")

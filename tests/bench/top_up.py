@@ -29,7 +29,7 @@ def timed(work, *arguments):
 
 
 def top_ups(engine, index, sessions):
-    """For each later turn, the seconds of a bare embedding and of the top-up."""
+    """For each later turn, the seconds of a bare embedding, of the top-up, and of its next step."""
     for session in sessions:
         choice = engine.decide(index, session.opening, Conditions(top_up=TopUp.LEAN))
         held, called = [*(choice.menu or ()), *choice.hand_over], []
@@ -48,7 +48,8 @@ def top_ups(engine, index, sessions):
             bare, _ = timed(engine.embedder.embed, [turn.user])
             seconds, handed = timed(engine.top_up, index, request)
             held += handed
-            yield bare, seconds
+            inside = {"step": 1, "held": held, "called": [*called, *(c.name for c in turn.calls)]}
+            yield bare, seconds, timed(engine.top_up, index, request.model_copy(update=inside))[0]
 
 
 def subsets(tools):
@@ -69,8 +70,9 @@ def main():
     whole = engine.index(tools)
 
     if pairs := list(top_ups(engine, whole, sessions)):
-        bare, top_up = map(median, zip(*pairs, strict=True))
+        bare, top_up, step = map(median, zip(*pairs, strict=True))
         print(f"top-up {top_up * 1000:.2f} ms / embedding  {top_up / bare:5.2f}     target 2")
+        print(f"a step inside a turn {step * 1000:.2f} ms              target 1")
 
     lists, pairs = list(subsets(tools)), []
     for own, session in zip(lists, sessions, strict=False):

@@ -68,15 +68,18 @@ class Engine:
     def decide(
         self,
         index: Index,
-        message: str,
+        message: str | EmbeddedMessage,
         conditions: Conditions = _USUAL,
         opinions: Sequence[Opinion] = (),
         explain: bool = False,
     ) -> MenuChoice:
         if index.router is None:
             return MenuChoice(None, Reason.SMALL)
-        read = partial(self._read, index.router, index.key, conditions.instruction, message)
-        return index.router.decide(self.embed(message), conditions, opinions, explain, read)
+        embedded = self.embed(message) if isinstance(message, str) else message
+        read = partial(
+            self._read, index.router, index.key, conditions.instruction, embedded.original
+        )
+        return index.router.decide(embedded, conditions, opinions, explain, read)
 
     def top_up(
         self, index: Index, request: TopUpRequest, conditions: Conditions = _USUAL

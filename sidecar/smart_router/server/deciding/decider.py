@@ -160,7 +160,7 @@ class Decider:
             best = await run(partial(index.router.best_tools, message, CANDIDATES))
             more = await self._opinions(judge, text, [index.tools[at] for at in best], spent)
             return await run(
-                partial(index.router.decide, message, conditions, opinions + more, explain)
+                partial(engine.decide, index, message, conditions, opinions + more, explain)
             )
         except OverloadedError as error:
             self._give_up("overload", describe(error))
