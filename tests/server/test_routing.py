@@ -61,14 +61,18 @@ def test_a_menu_is_not_reused_for_other_tools(sidecar, serve, catalog):
 
 
 @pytest.mark.parametrize(
-    ("ask", "reason"),
-    [({"message": "Hello!"}, "lowconf"), ({"message": CANCEL, "skip": "late"}, "late")],
+    ("ask", "reasons"),
+    [
+        ({"message": "Hello!"}, ["lowconf", "routed"]),
+        ({"message": CANCEL, "skip": "late"}, ["late", "late"]),
+    ],
 )
-def test_a_session_that_went_out_unpruned_stays_so(sidecar, serve, catalog, ask, reason):
+def test_an_unpruned_session_stays_so_unless_it_only_greeted(sidecar, serve, catalog, ask, reasons):
     serve()
     session = new_id()
     replies = [sidecar.route(catalog, session, **ask), sidecar.route(catalog, session, CANCEL)]
-    assert [(reply["reason"], reply["tools"]) for reply in replies] == [(reason, None)] * 2
+    assert [reply["reason"] for reply in replies] == reasons
+    assert [bool(reply["tools"]) for reply in replies] == [each == "routed" for each in reasons]
 
 
 def test_a_live_connection_learns_its_arm_without_a_catalogue(sidecar, serve):
