@@ -1,4 +1,4 @@
-"""Rehearses a few wordings of our own tools on a real model, at temperature 0.
+"""Rehearses wordings of our own tools on a real model, at temperature 0.
 
 tests/real_model/run.sh --wording first|second [WORDING...]
 
@@ -39,11 +39,6 @@ WORDINGS = {
         "Gets you more tools. If no other tool fits the request, call this with a tool's name.",
         'Calls a tool that is listed under "More tools".',
         "More tools. To use one, call {} with its name and arguments:",
-    ),
-    "example": (
-        "Gets you more tools. Never use a tool that does not fit: call this first.",
-        "Calls a tool whose declaration is given in the conversation.",
-        'More tools. Call them as {}({{"name": ..., "arguments": {{...}}}}):',
     ),
 }
 
