@@ -2,7 +2,7 @@
 
 import pytest
 
-from smart_router.protocol import TopUp
+from smart_router.protocol import Call, TopUp
 from smart_router.providers.pricing import Price
 from smart_router.routing.settings import ModelSettings
 from smart_router.storage.artifact import decode
@@ -47,6 +47,18 @@ def test_a_few_held_out_sessions_give_a_cautious_router_and_say_so(live):
 def test_only_the_lower_end_of_the_interval_settles_the_gate(count, of, settled):
     gate = gates.Gate(complete=Share(count=count, of=of), target=0.98)
     assert (gate.passed, gate.is_settled) == (True, settled)
+
+
+def test_lean_fails_the_gate_if_the_model_has_to_ask_too_often(live):
+    live.roll_out(top_up=TopUp.LEAN)
+    unforeseeable = shop.sessions(200, seed=1, areas=["order"])
+    for session in unforeseeable:
+        session.turns[0].calls.append(Call(name="dispute_invoice"))
+    live.record(unforeseeable)
+
+    result = gate_again(live)
+    assert result.outcome == "rejected"
+    assert "first calls foreseen" in result.message
 
 
 def test_lean_says_which_sessions_it_could_not_judge(live):

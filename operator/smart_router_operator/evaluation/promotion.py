@@ -21,6 +21,7 @@ from smart_router_operator.api.orders import (
 )
 from smart_router_operator.api.verdicts import Share
 from smart_router_operator.evaluation.trials import try_router
+from smart_router_operator.replay.meter import Play
 from smart_router_operator.replay.player import trial_rollout
 from smart_router_operator.replay.score import Score
 from smart_router_operator.replay.script import usual_model
@@ -71,8 +72,8 @@ class TrainingInputs:
             return try_router(engine, tools, sessions, rollout, self.agent_tools, self.sessions)
 
         replayed = under(self.rollout)
-        judged = self._judgeable(sessions, replayed)
-        recent = [pair for pair in judged if gates.is_recent(pair[0], self.now)]
+        judged = self._judgeable(replayed)
+        recent = [pair for pair in judged if gates.is_recent(pair[0].script.session, self.now)]
         missed_tools = Counter(name for _, missed in judged for name in sorted(missed))
         share, at_split = self.order.rollout.split.routed_share, None
         if 0 < share < 1:  # thinner traffic leaves the menus colder
@@ -87,21 +88,24 @@ class TrainingInputs:
             in_doubt=len(sessions) - len(judged),
         )
 
-    def _judgeable(
-        self, sessions: Sequence[Session], replayed: Score
-    ) -> list[tuple[Session, frozenset[str]]]:
+    def _judgeable(self, replayed: Score) -> list[tuple[Play, frozenset[str]]]:
         """Each session with the tools that it missed. A session in doubt is never complete.
 
         With `append` it counts as a miss, since that menu must do by itself. A `lean` base is not
         meant to, so there it is left out.
         """
         lean = self.rollout.top_up is TopUp.LEAN
-        rows = zip(sessions, replayed.missed, replayed.in_doubt, strict=True)
-        return [(session, missed) for session, missed, in_doubt in rows if not (lean and in_doubt)]
+        rows = zip(replayed.plays, replayed.missed, replayed.in_doubt, strict=True)
+        return [(play, missed) for play, missed, in_doubt in rows if not (lean and in_doubt)]
 
-    def _gate(self, judged: Sequence[tuple[Session, frozenset[str]]]) -> gates.Gate:
+    def _gate(self, judged: Sequence[tuple[Play, frozenset[str]]]) -> gates.Gate:
         complete = Share(count=sum(not missed for _, missed in judged), of=len(judged))
-        return gates.Gate(complete=complete, target=self.order.model.menus.target_complete)
+        targets = self.order.model.menus
+        if self.rollout.top_up is not TopUp.LEAN:
+            return gates.Gate(complete=complete, target=targets.target_complete)
+        firsts = [each for play, _ in judged for each in play.first_calls()]
+        foreseen = Share(count=sum(firsts), of=len(firsts))
+        return gates.Gate(complete=complete, foreseen=foreseen, target=targets.target_foreseen)
 
 
 class TrainReport(Wire):

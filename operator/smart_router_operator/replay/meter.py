@@ -8,7 +8,7 @@ thin sample of the traffic, so that is a chance, which follows from how many of 
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -63,6 +63,14 @@ class Play:
     warm: float | None = None  # the router's forecast that its first call finds the menu cached
     # The turns with neither text nor a record of their top-up.
     unread: set[int] = field(default_factory=set)
+
+    def first_calls(self) -> Iterator[bool]:
+        """For each step with a first call to some tool, whether the model had no need to ask."""
+        called: set[str] = set()
+        for beat, lacked in zip(self.script.beats, self.lacked, strict=True):
+            if not called.issuperset(beat.calls):
+                yield called.issuperset(lacked)
+                called.update(beat.calls)
 
 
 @dataclass(frozen=True)

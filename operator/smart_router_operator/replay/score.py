@@ -109,15 +109,8 @@ class Score:
     @property
     def foreseen(self) -> float:
         """Of the steps with a first call to some tool, the share that had no need to ask."""
-        firsts = unforeseen = 0
-        for play in self.plays:
-            called: set[str] = set()
-            for beat, lacked in zip(play.script.beats, play.lacked, strict=True):
-                if not called.issuperset(beat.calls):
-                    firsts += 1
-                    unforeseen += not called.issuperset(lacked)
-                    called.update(beat.calls)
-        return 1 - unforeseen / firsts if firsts else 1
+        steps = [each for play in self.plays for each in play.first_calls()]
+        return fmean(steps) if steps else 1
 
     @property
     def tools_sent(self) -> float:

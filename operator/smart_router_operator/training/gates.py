@@ -26,14 +26,25 @@ _TOLERATED = 2.5  # times the misses that the target allows, which the sessions 
 
 
 class Gate(Wire):
-    """The completeness gate. Few sessions can neither fail it nor settle it."""
+    """Few sessions can neither fail it nor settle it."""
 
     complete: Share
     target: float
+    # In `lean` the model asks for what it lacks, so the target is for this share of first calls.
+    foreseen: Share | None = None
+
+    @property
+    def judged(self) -> Share:
+        return self.foreseen or self.complete
+
+    @property
+    def finding(self) -> str:
+        what = "first calls foreseen" if self.foreseen else "sessions complete"
+        return f"{self.judged} of held-out {what}"
 
     @property
     def upper_bound(self) -> float:
-        return wilson(self.complete.count, self.complete.of, _Z_95).high
+        return wilson(self.judged.count, self.judged.of, _Z_95).high
 
     @property
     def passed(self) -> bool:
@@ -41,7 +52,7 @@ class Gate(Wire):
 
     @property
     def lower_bound(self) -> float:
-        return wilson(self.complete.count, self.complete.of, _Z_95).low
+        return wilson(self.judged.count, self.judged.of, _Z_95).low
 
     @property
     def is_settled(self) -> bool:
@@ -51,10 +62,7 @@ class Gate(Wire):
     def __str__(self) -> str:
         interval = f"95% interval {self.lower_bound:.1%} to {self.upper_bound:.1%}"
         side = "against" if self.passed else "below"
-        return (
-            f"{self.complete} of held-out sessions complete "
-            f"({interval}), {side} the target of {self.target:.1%}"
-        )
+        return f"{self.finding} ({interval}), {side} the target of {self.target:.1%}"
 
 
 class HeldOutResult(Wire):
@@ -130,7 +138,7 @@ def shortfall(sessions: Sequence[Session]) -> str | None:
 def compare(candidate: HeldOutResult, live: HeldOutResult) -> tuple[bool, str]:
     """Whether a scheduled successor that passed the gate replaces the live artifact, and why."""
     if gate := live.failed_gate:
-        return True, f"fails the gate, with {gate.complete} complete"
+        return True, f"fails the gate, with {gate.finding}"
     if live.saving <= candidate.saving:
         return True, f"saves no more ({live.saving:.1%})"
     return False, f"passes the gate too, and saves more ({live.saving:.1%})"

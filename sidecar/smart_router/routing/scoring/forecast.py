@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smart_router.routing.arrays import Flags, Floats, Ints, log_softmax, sigmoid, unit
+from smart_router.routing.arrays import Flags, Floats, Ints, best, log_softmax, sigmoid, unit
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.reading.text import asks_for_something, words
@@ -88,6 +88,7 @@ USUAL = _weights(
 _FAINT_LINK, _FAINT_VOTE = 0.005, 0.003
 # With this many sessions that called a tool, history knows whether a fitting description means it.
 _WELL_KNOWN = 3
+_BEST_DESCRIBED = 2  # tools of one message that may be handed over for their description alone
 _WORDS_TO_TELL_A_LANGUAGE = 3  # "ok thx" looks foreign too
 _LOWEST_CALL_RATE = 0.2  # or a long chat would leave the judge deaf to its next request
 _FAINT_LOGIT = -7  # the turn judge's say on a tool that has nothing to do with the message
@@ -162,7 +163,7 @@ class Forecaster:
         if self._precedents:
             # A request's words often fit the siblings of the tool that it needs.
             asked_for &= self._precedents.sessions.take(self._columns) < _WELL_KNOWN
-            asked_for &= logits == logits.max()
+            asked_for &= logits >= logits[best(logits, _BEST_DESCRIBED)].min()
         asked_for |= catalog.mentioned_in(message.original)
         if message.unread:
             shares = log_softmax(_UNREAD_SHARPNESS * catalog.keywords.scores(message.unread))
