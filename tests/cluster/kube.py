@@ -16,6 +16,7 @@ RELEASE, SYSTEM = "smart-router", "smart-router-system"
 # Read on import, before tests/conftest.py hides it. run.sh has pointed it at the test cluster.
 KUBECONFIG = os.environ["KUBECONFIG"] if os.environ.get("TESTCLUSTER") else os.devnull
 PATIENCE_SECONDS = 180
+TRAINING_SECONDS = 480  # a minute of CPU, which it may have to share with several tests
 
 _GROUPS = {
     "routergenerations": "apis/smartrouter.dev/v1alpha1",

@@ -28,7 +28,8 @@ else
   LOADED+=("$HELPDESK")
 fi
 PYTEST=(.venv/bin/pytest -o addopts=--import-mode=importlib -v --durations=5 -m "$MARKS" tests/cluster "$@")
-PYTEST+=(-o timeout_func_only=true) # a fixture may wait for the story, and has limits of its own
+# Fixtures are not timed, since one waits for the story and the others have limits of their own.
+PYTEST+=(-o timeout=600 -o timeout_func_only=true)
 # In a whole run, the story goes on beside the other tests.
 [[ $MARKS == slow || $# -gt 0 ]] || PYTEST+=(--numprocesses 2 --dist loadgroup --max-worker-restart 0)
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cluster.app import PROMISED_SECONDS, day_zero, seconds_until
-from tests.cluster.kube import pod, until
+from tests.cluster.kube import TRAINING_SECONDS, pod, until
 
 _KILL_THE_SERVER = "kill -9 $(cat /proc/1/task/1/children)"
 
@@ -115,7 +115,7 @@ def test_a_corrupt_artifact_is_reported_and_replaced_with_no_manual_step(example
         assert example.holdout()["pods"]["serving"] == 0
         until(lambda: readiness() == "False")
         assert not example.prunes()
-        repaired = until(lambda: example.live() != live and example.live())
+        repaired = until(lambda: example.live() != live and example.live(), TRAINING_SECONDS)
         until(example.prunes)
     assert cluster.get("routergenerations", repaired)["status"]["trigger"] == "repair"
     until(lambda: readiness() == "True")

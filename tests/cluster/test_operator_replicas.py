@@ -79,7 +79,6 @@ def test_the_operator_goes_on_without_a_watched_namespace_that_is_deleted(api, s
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
 def test_missing_rights_are_reported_and_their_return_is_enough(system, example):
     url = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{RELEASE}-operator"
     rules = system.api.get(url).json()["rules"]

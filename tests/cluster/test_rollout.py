@@ -1,14 +1,14 @@
 """Changes reach a running pod within seconds, and a bad one changes nothing."""
 
 from tests.cluster.app import PROMISED_SECONDS, day_zero, seconds_until
-from tests.cluster.kube import until
+from tests.cluster.kube import TRAINING_SECONDS, until
 
 
 def test_a_second_generation_is_served_at_once_under_traffic(example):
     cluster, first = example.namespace, example.live()
     with example.under_traffic():
         cluster.patch("routergenerations", "support", {"spec": {"menus": {"count": 8}}})
-        second = until(lambda: example.live() != first and example.live())
+        second = until(lambda: example.live() != first and example.live(), TRAINING_SECONDS)
         took = seconds_until(lambda: example.serving() == second)
     print(f"{took:.1f} s from Live to served")
     assert took < PROMISED_SECONDS

@@ -10,7 +10,7 @@ import yaml
 
 from smart_router.storage import artifact
 from tests.cluster.app import COMMAND, App, hasten, resource
-from tests.cluster.kube import ROOT, Namespace, run, until
+from tests.cluster.kube import ROOT, TRAINING_SECONDS, Namespace, run, until
 
 pytestmark = pytest.mark.story
 
@@ -53,7 +53,7 @@ def watch_until(app, mix, enough):
 def trained(app, generation):
     """Its status, once its training has ended and it is Live."""
     cluster = app.namespace
-    until(lambda: cluster.phase(generation) not in ("Pending", "Training"))
+    until(lambda: cluster.phase(generation) not in ("Pending", "Training"), TRAINING_SECONDS)
     message = cluster.condition("routergenerations", generation, "Ready")["message"]
     print(message)
     assert cluster.phase(generation) == "Live", message
