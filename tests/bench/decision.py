@@ -33,11 +33,15 @@ def main():
         catalog = sidecar.register(tools)
         ready = time.perf_counter() - started
         connection, pairs = sidecars.Connection(sidecar), []
+        ours, theirs = 0, -sidecars.cpu_seconds(sidecar)
         for number in range(args.decisions):
             message = openings[number % len(openings)]
             ask = {"session": str(number), "catalog": catalog, "message": message}
+            before = time.process_time()
             bare = seconds(embedder.embed, [message])
+            ours += time.process_time() - before
             pairs.append((bare, seconds(connection.post, "/v1/route", ask)))
+        theirs += sidecars.cpu_seconds(sidecar)
         assert sidecar.metric("fail_open_total") == 0
         peak = sidecars.megabytes(sidecar, "VmHWM")
 
@@ -47,6 +51,7 @@ def main():
     print(f"embedding  median {bare:.2f} ms, p99 {bare_p99:.2f} ms")
     print(f"decision   median {median:.2f} ms, p99 {p99:.2f} ms")
     print(f"median / embedding  {median / bare:6.2f}     target {times}")
+    print(f"the same in CPU time{theirs / ours:6.2f}     which a busy machine distorts less")
     print(f"p99 / median        {p99 / median:6.2f}     target {P99_TARGET}")
     print(f"peak memory         {peak:6.0f} MB  target {memory}")
     print(f"catalogue ready in  {ready:6.2f} s   target 1")
