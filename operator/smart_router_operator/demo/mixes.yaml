@@ -51,7 +51,7 @@ mixes:
 
   # These sessions open as they always did, so no router can see the change in a first message.
   shifted:
-    - {weight: 7, turns: [track, then_voucher]}
+    - {weight: 45, turns: [track, then_voucher]}  # which even a cautious menu lacks
     - {weight: 5, turns: [track, then_recall]}
     - {weight: 3, turns: [track, then_strike]}
     - {weight: 2, turns: [faulty, then_recall]}
