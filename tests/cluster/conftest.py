@@ -112,6 +112,8 @@ def _example(default):
 
 @pytest.fixture
 def example(_example):
-    """The README's app, routing."""
+    """The README's app, routing, even if a test that failed has left it disabled."""
+    metadata = {"annotations": {"smartrouter.dev/disabled": None}}
+    _example.namespace.patch("holdouts", _example.name, {"metadata": metadata})
     _example.settle()
     return _example

@@ -17,7 +17,7 @@ def command(
     """
     from smart_router_operator.api import names
     from smart_router_operator.kube.client import user_cluster
-    from smart_router_operator.kube.cluster_state import disable
+    from smart_router_operator.kube.kill_switch import disable
 
     names.check_app_name(name)
     with user_cluster(namespace) as cluster:
