@@ -86,7 +86,7 @@ def test_a_history_in_one_foreign_language_does_not_vouch_for_another():
         for area, word in said.items()
         for text in [f"Bitte stornieren Sie meine {word} Nummer {n}."]
     ]
-    own_menus = ModelSettings(menus=MenuSettings(count=2))
+    own_menus = ModelSettings(menus=MenuSettings(count=2, miss_cost_tokens=50_000))
     german = routers.engine(train(TOOLS, sessions, own_menus, embedder=routers.embedder()))
 
     def reason(message):

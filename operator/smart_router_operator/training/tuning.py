@@ -25,6 +25,7 @@ _MISSES_TO_COUNT_ON = 5  # where the target allows this many, their count has ha
 _CLEAR_GAIN = 0.003  # in saving, for a change of the pool's size
 _WORTH_THE_RISK = 0.01  # the least saving, net of misses, for which menus are used
 _ROOM = 8  # declarations that a fixed list leaves for our own tools, and for what they find
+_TIE = 1e-4  # in saving
 _NO_GAIN = 0.002  # in saving, for a lower miss cost
 
 
@@ -95,7 +96,10 @@ class Tuner:
             why = "No menus saved clearly more than their misses cost, so sessions keep every tool."
             tried.append(best.trial())
         if not self._settings.count and (fixed := self._fixed_list(best, costs)):
-            best, why = fixed, f"One fixed list of {fixed.fixed_tools} tools beat the menus."
+            best, why = (
+                fixed,
+                f"One fixed list of {fixed.fixed_tools} tools did as well as any menus.",
+            )
             tried.append(fixed.trial())
         return Tuning(routed_share=costs.routed_share, chosen=best.trial(), why=why, tried=tried)
 
@@ -202,7 +206,7 @@ class Tuner:
         return _Outcome(menus, miss_cost, missed, float(miss.sum()), 1 - billed / unrouted)
 
     def _fixed_list(self, router: _Outcome, costs: CostModel) -> _Outcome | None:
-        """The shortest that meets the target, if it saves more than the router."""
+        """The shortest that meets the target, if it saves as much as the router."""
         lengths = np.concatenate([lengths_needed(fold.order, fold.needed) for fold in self._folds])
         length = max(int(np.sort(lengths)[-1 - int(self._allowed)]), 1)
         if length > min(self._bounds.max_tools, self._bounds.full_list.sum() - _ROOM):
@@ -210,7 +214,7 @@ class Tuner:
         pools = [fixed_pool(fold.order, length, self._bounds) for fold in self._folds]
         outcome = replace(self._outcome(pools, 1, router.miss_cost, costs), fixed_tools=length)
         pays = outcome.net_saving >= _WORTH_THE_RISK
-        return outcome if pays and outcome.saved.mean() > router.saved.mean() else None
+        return outcome if pays and outcome.saved.mean() > router.saved.mean() - _TIE else None
 
     def _why(self, outcome: _Outcome, usual: int) -> str:
         if self._settings.count:

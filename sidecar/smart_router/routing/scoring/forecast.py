@@ -158,8 +158,8 @@ class Forecaster:
             first = opening.meaning if opening else vector
             voters = self._precedents.voters(first, vector, instruction)
         logits, least = (each.max(axis=0) for each in self._judge(message, previous, evidence))
-        asked_for = plainly_described(evidence, strangeness(voters.nearest) if voters else 1)
-        asked_for = asked_for.any(axis=0)
+        described = plainly_described(evidence, strangeness(voters.nearest) if voters else 1)
+        asked_for = np.asarray(described.any(axis=0))
         if self._precedents:
             # A request's words often fit the siblings of the tool that it needs.
             asked_for &= self._precedents.sessions.take(self._columns) < _WELL_KNOWN
