@@ -10,7 +10,7 @@ from smart_router import SmartRouterPlugin
 from smart_router.protocol import TopUp
 from smart_router.providers.pricing import Price
 from smart_router.session.arms import Split
-from smart_router.session.misses import has_missed
+from smart_router.session.record import has_missed
 from smart_router.storage.history import merge_parts
 from smart_router.storage.rollout import Rollout
 from tests.server.app import ALL_ROUTED, CANCEL, NAMES, TOOLS, App, new_id

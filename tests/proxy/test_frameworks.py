@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from smart_router.session.misses import has_missed
+from smart_router.session.record import has_missed
 from smart_router.storage import history
 from tests.proxy.agents import KEY
 from tests.proxy.command import ROUTING_ALL, running_proxy

@@ -1,7 +1,7 @@
 import pytest
 
 from smart_router.protocol import Session, Turn, Usage
-from smart_router.session.work import is_fully_counted, is_whole
+from smart_router.session.record import is_fully_counted, is_whole
 
 COUNTED = Turn(usage=[Usage(prompt=900)])
 

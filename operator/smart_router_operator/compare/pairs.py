@@ -22,7 +22,7 @@ from smart_router.protocol import Reason, Session, Usage, Wire
 from smart_router.providers.bill import total_dollars
 from smart_router.providers.pricing import Pricing
 from smart_router.providers.profiles import profile_for
-from smart_router.session.work import is_fully_counted, was_cut_short
+from smart_router.session.record import is_fully_counted, was_cut_short
 from smart_router_operator.replay.script import usage_of
 
 _ERROR_RATE = 0.05

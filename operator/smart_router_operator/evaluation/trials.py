@@ -10,8 +10,7 @@ from smart_router.protocol import Session, Tool
 from smart_router.providers.pricing import Price
 from smart_router.routing.settings import ModelSettings
 from smart_router.session.arms import uniform
-from smart_router.session.treatment import is_control
-from smart_router.session.work import is_whole
+from smart_router.session.record import is_control, is_whole
 from smart_router.storage.artifact import Artifact
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.replay.advisers import RouterAdviser

@@ -8,7 +8,7 @@ from typing import Self
 from smart_router.protocol import CacheLoss, Session, Tool, Wire
 from smart_router.providers.bill import DAYS_PER_MONTH
 from smart_router.session.key import root_key
-from smart_router.session.work import is_whole
+from smart_router.session.record import is_whole
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.api.verdicts import LostCache, SavingByCause
 from smart_router_operator.replay import peers

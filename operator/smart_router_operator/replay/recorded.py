@@ -13,7 +13,7 @@ from smart_router.protocol import (
     TopUpRequest,
 )
 from smart_router.routing.outcome import MenuChoice
-from smart_router.session.treatment import is_control
+from smart_router.session.record import is_control
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.replay.meter import Play
 from smart_router_operator.replay.peers import full_list

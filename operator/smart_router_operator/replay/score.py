@@ -8,7 +8,7 @@ import numpy as np
 
 from smart_router.protocol import CacheLoss, TopUp
 from smart_router.routing.arrays import Floats
-from smart_router.session.treatment import is_control
+from smart_router.session.record import is_control
 from smart_router_operator.api.verdicts import SavingByCause
 from smart_router_operator.replay.meter import Bill, Meter, Part, Play
 from smart_router_operator.replay.peers import full_list

@@ -9,8 +9,7 @@ from smart_router.protocol import Arm, CacheLoss, Reason, Session, Step, Turn, U
 from smart_router.providers.bill import billed_call, total_dollars
 from smart_router.providers.pricing import Pricing, tariff_for
 from smart_router.session.key import root_key
-from smart_router.session.misses import missed_tools
-from smart_router.session.treatment import is_control
+from smart_router.session.record import is_control, missed_tools
 from smart_router_operator.api.verdicts import SYMPTOMS, usd
 from smart_router_operator.watchdog.observations import Observation
 

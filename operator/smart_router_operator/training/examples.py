@@ -9,7 +9,7 @@ from smart_router.protocol import Session
 from smart_router.routing.arrays import Flags, Floats, Ints
 from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.reading.message import EmbeddedMessage
-from smart_router.session.work import shows_its_needs
+from smart_router.session.record import shows_its_needs
 from smart_router_operator.training.courses import Course
 
 FOLDS = 5

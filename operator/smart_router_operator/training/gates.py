@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from smart_router.protocol import Session, Wire
 from smart_router.session.arms import uniform
 from smart_router.session.key import root_key
-from smart_router.session.work import shows_its_needs, was_cut_short
+from smart_router.session.record import shows_its_needs, was_cut_short
 from smart_router_operator.api.verdicts import Share
 from smart_router_operator.statistics import wilson
 

@@ -5,7 +5,7 @@ from statistics import fmean, median
 
 from smart_router.protocol import Session
 from smart_router.routing.cost import SessionShape
-from smart_router.session.work import is_whole
+from smart_router.session.record import is_whole
 from smart_router_operator.replay.script import Script, sessions_per_lifetime
 
 

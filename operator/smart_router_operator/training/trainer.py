@@ -23,8 +23,7 @@ from smart_router.routing.model import AgentModel
 from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.settings import DEFAULT_LOCAL_MODEL, ModelSettings
 from smart_router.session.arms import uniform
-from smart_router.session.misses import missed_tools
-from smart_router.session.work import shows_its_needs
+from smart_router.session.record import missed_tools, shows_its_needs
 from smart_router.storage.artifact import Artifact
 from smart_router.storage.report import AgentReport, Figures, Report
 from smart_router_operator.replay.advisers import Remembering, RouterAdviser

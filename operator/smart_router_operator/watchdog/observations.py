@@ -21,9 +21,15 @@ from smart_router.protocol import (
 )
 from smart_router.session.arms import Split
 from smart_router.session.key import root_key
-from smart_router.session.misses import has_missed, missed_tools, recovered_tools
-from smart_router.session.treatment import is_control
-from smart_router.session.work import is_fully_counted, is_whole, was_cut_short
+from smart_router.session.record import (
+    has_missed,
+    is_control,
+    is_fully_counted,
+    is_whole,
+    missed_tools,
+    recovered_tools,
+    was_cut_short,
+)
 from smart_router_operator.api.verdicts import Activity, EpochTraffic, Share
 
 LONGEST_NAME = 64  # of a tool or model in the result, which must fit a termination message

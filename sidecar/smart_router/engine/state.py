@@ -13,7 +13,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator
 
 from smart_router.protocol import Mode, Reason, RouteReply, State, TopUp, Wire
-from smart_router.session.treatment import is_treated
+from smart_router.session.record import is_treated
 
 _MARK_BYTES = 4
 _MOST_ASIDES_ELSEWHERE = 64  # an agent can hold several conversations at once in one session

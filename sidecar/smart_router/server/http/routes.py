@@ -43,7 +43,7 @@ from smart_router.server.recording.rehearsal_budget import RehearsalBudget
 from smart_router.server.recording.spool import Spool
 from smart_router.server.vitals import Vitals
 from smart_router.session.key import owner_of
-from smart_router.session.misses import has_missed
+from smart_router.session.record import has_missed
 from smart_router.storage.rollout import SidecarStatus
 
 log = logging.getLogger(__name__)
