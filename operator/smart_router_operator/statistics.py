@@ -8,7 +8,7 @@ Scores are scarce, so they use a few planned tests, each of which is tight at on
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 ALPHA = 0.05
 _TIGHTEST_AT = 5000  # sessions; must be fixed before any data is seen
@@ -39,7 +39,12 @@ class Mean:
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Mean":
-        return cls.from_sums(len(values), math.fsum(values), math.fsum(x * x for x in values))
+        """In two passes, since `from_sums` would give equal values a spread from rounding."""
+        count = len(values)
+        if count < 2:
+            return cls(count, math.fsum(values), math.inf)
+        mean = fmean(values)
+        return cls(count, mean, math.fsum((x - mean) ** 2 for x in values) / (count - 1) / count)
 
     @classmethod
     def from_sums(cls, count: int, total: float, squares: float) -> "Mean":
