@@ -29,7 +29,7 @@ def test_an_edit_starts_a_successor_with_the_model_fields_and_no_labels(live):
     live.apply(menus={"targetComplete": 0.99}, job={"serviceAccountName": "trainer"})
 
     successor = live.api.objects[Kind.GENERATION, "support-2"]
-    assert successor["spec"]["menus"] == {"targetComplete": 0.99}
+    assert successor["spec"]["menus"] == {"targetComplete": 0.99, "targetForeseen": 0.9}
     assert "job" not in successor["spec"]
     assert "labels" not in successor["metadata"]
     assert successor["metadata"]["ownerReferences"][0]["name"] == "support"

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 
-from smart_router_operator.evaluation.baselines import best_fixed_list, by_dependence
+from smart_router_operator.evaluation.baselines import best_fixed_list
 from smart_router_operator.replay.meter import Meter
 from smart_router_operator.replay.script import scripts_of
+from smart_router_operator.training.fixed_list import by_dependence
 from tests.replay.samples import TOOLS, pricing, sessions, turn
 
 
@@ -15,10 +17,10 @@ def meter_of(history, **price):
 
 
 def test_a_tool_that_is_only_used_with_a_dropped_one_goes_next():
-    needs = map(frozenset, ["a"] * 5 + ["b"] * 2 + ["cd"] * 3 + ["c"])
-    order = by_dependence(dict.fromkeys("abcde", 1), needs)
+    needs = ["a"] * 5 + ["b"] * 2 + ["cd"] * 3 + ["c"]
+    needed = np.array([[tool in need for tool in "abcde"] for need in needs])
 
-    assert order == list("acdbe")
+    assert ["abcde"[at] for at in by_dependence(needed, np.ones(5))] == list("acdbe")
 
 
 @pytest.mark.parametrize(

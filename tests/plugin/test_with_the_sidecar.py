@@ -227,7 +227,7 @@ async def test_no_prune_takes_a_cacheable_prompt_under_the_models_floor(app, con
     pruned_tokens = len(model.requests[0].raw) // 4
     declarations = sum(tool.tokens() for tool in TOOLS)
 
-    for share, reason in [(0.4, "routed"), (0.7, "floor")]:
+    for share, reason in [(0.4, "routed"), (0.85, "floor")]:
         floor = int(pruned_tokens + share * declarations)
         app.promote(pricing={"gemini-2.5-flash": Price(cache_floor=floor)})
         events = await connect().say(session=f"floor {floor}")

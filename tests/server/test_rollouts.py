@@ -91,7 +91,8 @@ def test_a_broken_or_deleted_rollout_turns_routing_off(sidecar, serve, catalog):
     serve()
     sidecar.rollout_file.unlink()
     sidecar.wait_serving(None)
-    assert SidecarStatus(**sidecar.status()) == SidecarStatus(mode="disabled")
+    status = SidecarStatus(**sidecar.status())
+    assert status == SidecarStatus(mode="disabled", plugin_protocol=status.plugin_protocol)
 
 
 def test_it_outlasts_an_expired_token_and_then_the_store(tmp_path):

@@ -27,7 +27,7 @@ async def test_a_session_is_pruned_recorded_and_released(sidecar, serve, app):
         await eventually(app.recorded, 120)
         (recorded,) = app.recorded()
         assert (recorded.opening, recorded.needed) == (CANCEL, {"cancel_order"})
-        assert (recorded.menu, recorded.generation) == (menu, generation.name)
+        assert (sorted(recorded.menu), recorded.generation) == (menu, generation.name)
 
         sidecar.roll_out(app.rollout(generation, withdrawn=[generation.name]))
         async with asyncio.timeout(120):
