@@ -80,7 +80,11 @@ def test_the_cost_comes_off_the_dollars_and_is_in_neither_arm(live):
 
 @pytest.mark.parametrize(("habits", "safe"), [(Habits(), True), (Habits(reads_text=0), False)])
 def test_it_compares_append_with_lean_at_the_measured_rates(shadow, habits, safe):
-    record(shadow, shop.sessions(120, seed=5, arm="holdout", reason="shadow"), habits)
+    sessions = shop.sessions(120, seed=5, arm="holdout", reason="shadow")
+    # Each changes its subject, so that tools are handed over.
+    for session, later in zip(sessions, shop.sessions(120, seed=6), strict=True):
+        session.turns.extend(later.turns)
+    record(shadow, sessions, habits)
 
     result = shadow.watchdog()
 
