@@ -42,6 +42,22 @@ def _with_harm():
     return [session(number, rehearsals=each.rehearsals) for number, each in enumerate(harmed)]
 
 
+def test_the_terminal_shows_the_rehearsals_and_names_their_harm_once(tmp_path):
+    lines = write_report(tried(tmp_path, _with_harm()))
+
+    assert any(line.startswith("Same tools    routed ") for line in lines)
+    assert sum("points less often" in line for line in lines) == 1
+    assert not any("leaves out" in line for line in lines)
+
+
+def test_it_says_what_a_change_of_settings_leaves_out(tmp_path):
+    lines = write_report(tried(tmp_path, [*_with_harm()[:2], session(2, epoch="second")]))
+    page = (tmp_path / "report.html").read_text()
+
+    assert "This leaves out 2 sessions with another router or other settings." in lines
+    assert "No step was rehearsed under the latest router and settings," in page
+
+
 def _lacking_a_tool():
     return [session(n, "find_order" if n % 4 else "find_coupon") for n in range(120)]
 

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from smart_router.providers.pricing import Pricing
 from smart_router_operator.api.verdicts import usd
+from smart_router_operator.rehearsal.lines import rehearsal_lines
 from smart_router_operator.report.decision import Decision, decide
 from smart_router_operator.report.figures import Figures, gather
 from smart_router_operator.report.page import render, traffic_in_words
 from smart_router_operator.report.source import Source, from_files
+from smart_router_operator.report.stories import counted
 
 
 class Report(Figures):
@@ -53,5 +55,10 @@ def summary(report: Report, page: Path) -> Iterator[str]:
                 share = f"a saving of {way.saving:z.0%}, likely {low:z.0%} to {high:z.0%}"
                 yield f"{name} would {change} that: {share}."
         yield from (str(each) for each in found.lost_cache[:1] if each.share_of_bill)
+    if others := report.sessions - report.judged_sessions:
+        yield f"This leaves out {counted(others, 'session')} with another router or other settings."
+    for label, text in rehearsal_lines(report.rehearsal):
+        if text != decision.why:  # harm may be the headline already
+            yield f"{label:<14}{text}"
     yield f"Next: {decision.next_step} {decision.command or ''}".rstrip()
     yield f"Report: {page}"
