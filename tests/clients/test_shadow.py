@@ -25,6 +25,7 @@ def run(providers, running):
     def run(command, env, *replies):
         """What the program printed, and what the provider heard."""
         providers.heard.clear()
+        providers.refusals.clear()
         providers.script[:] = replies
         said = running.run(*command, env=env)
         assert providers.refusals == []

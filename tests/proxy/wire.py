@@ -177,7 +177,9 @@ class Responses:
         require(len(ids) == len(set(ids)), "Duplicate item found")
         for item, following in pairwise([*items, {}]):
             if item.get("type") == "reasoning":
-                require(following.get("id") in self._follows[item["id"]], UNPAIRED_REASONING)
+                # Vercel's AI SDK sends a call back with only its `call_id`.
+                name = following.get("id") or following.get("call_id")
+                require(name in self._follows[item["id"]], UNPAIRED_REASONING)
             if item.get("type") in ("function_call", "custom_tool_call"):
                 waiting.append(_issued(item["call_id"]))
             elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
@@ -223,7 +225,9 @@ class Responses:
     def keep(self, whole, body):
         reasoning, *rest = output = whole["output"]
         self._kept |= {item["id"]: item for item in output}
-        self._follows[reasoning["id"]] = [item["id"] for item in rest]
+        self._follows[reasoning["id"]] = [
+            item[key] for item in rest for key in ("id", "call_id") if key in item
+        ]
         self._stored[body.get("conversation") or whole["id"]] = [*self._items(body), *output]
 
     def error_event(self, error):
