@@ -16,7 +16,8 @@ test: ## Run every check and test
 	$(MAKE) --jobs=2 test-cluster check test-fast test-alerts
 
 test-fast: browser .venv/.dev .venv-headroom/.ready .venv-clients/.ready ## Run the tests that need no cluster
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	@# In the order of their names, or the demo, which is long but has few tests, would come last.
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 test-cluster: prepare-cluster .venv/.dev ## Run the tests on a real Kubernetes
 	tests/cluster/run.sh
