@@ -50,12 +50,23 @@ def test_the_terminal_shows_the_rehearsals_and_names_their_harm_once(tmp_path):
     assert not any("leaves out" in line for line in lines)
 
 
-def test_it_says_what_a_change_of_settings_leaves_out(tmp_path):
-    lines = write_report(tried(tmp_path, [*_with_harm()[:2], session(2, epoch="second")]))
-    page = (tmp_path / "report.html").read_text()
+def test_a_change_of_settings_leaves_out_earlier_sessions_but_not_their_harm(tmp_path):
+    harmed = _with_harm()
+    later = session(len(harmed), epoch="second")
+    lines = write_report(tried(tmp_path, [*harmed, later]))
 
-    assert "This leaves out 2 sessions with another router or other settings." in lines
-    assert "No step was rehearsed under the latest router and settings," in page
+    assert f"This leaves out {len(harmed)} sessions with another router or other settings." in lines
+    assert lines[0].startswith("Do not turn routing on")
+
+
+@pytest.mark.parametrize("has_a_cache", [True, False])
+def test_it_says_when_the_provider_cached_nothing(tmp_path, has_a_cache):
+    sessions = many(5)
+    for turn in (turn for each in sessions for turn in each.turns if not has_a_cache):
+        turn.usage[:] = [usage.model_copy(update={"cached": 0}) for usage in turn.usage]
+    write_report(tried(tmp_path, sessions))
+
+    assert ("no cached tokens at all" in (tmp_path / "report.html").read_text()) != has_a_cache
 
 
 def _lacking_a_tool():

@@ -113,7 +113,7 @@ def _first_answer(figures: Figures, found: Estimate) -> Decision:
     else:
         headline = "So far, Smart Router would save little"
     untrained = ", and on a router that has not been trained" * (figures.router == "untrained")
-    step = f"Record about {_ENOUGH} more sessions of varied kinds"
+    step = f"Record sessions of varied kinds until there are about {_ENOUGH}"
     if figures.router != "recorded":
         step += ", in shadow and with their messages, so that the report can train a router"
     return Decision(

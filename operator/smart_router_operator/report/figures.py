@@ -108,7 +108,9 @@ def gather(
         terms = Terms(rollout, Limits(settle_seconds=0), catalogs, sessions_per_day=pace)
         watchdog = review(judged, terms, now)
     rehearsal = watchdog and watchdog.rehearsal
-    rehearsal = rehearsal or summarise(sessions, rollout.pricing, looks_again=False)
+    # A run with --active changes the settings, but must not undo what earlier runs rehearsed.
+    rehearsed = source.sessions if source.is_trial else sessions
+    rehearsal = rehearsal or summarise(rehearsed, rollout.pricing, looks_again=False)
     asking = 1 if (rate := asking_rate(rehearsal)) is None else rate
 
     score = score_recorded(sessions, catalogs, rollout, asking=asking, sessions_per_day=pace)
