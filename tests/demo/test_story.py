@@ -68,7 +68,7 @@ def test_active_saves_and_the_watchdog_measures_what_the_model_billed(story):
     verdict = story["active"]["watchdog"]
     billed = routed["dollarsPerThousandSessions"] / control["dollarsPerThousandSessions"] - 1
 
-    assert routed["declarationsPerRequest"] < 0.85 * control["declarationsPerRequest"]
+    assert routed["declarationsPerRequest"] < 0.75 * control["declarationsPerRequest"]
     assert complete_share(routed) >= 0.95
     assert verdict["routedSessions"] == routed["sessions"]
     assert verdict["controlSessions"] == control["sessions"]

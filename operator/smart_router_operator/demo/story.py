@@ -9,6 +9,7 @@ from typing import Any
 
 from smart_router.errors import SmartRouterError
 from smart_router.protocol import CALL_TOOL, FIND_TOOLS, Arm, Mode, TopUp
+from smart_router.routing.settings import MenuSettings, ModelSettings
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import LiveGeneration
 from smart_router_operator.api.names import successor_name
@@ -25,6 +26,10 @@ _SHADOW = Split(mode=Mode.SHADOW)
 # Equal arms reach a verdict soonest. In production a tenth is enough.
 _ACTIVE = Split(mode=Mode.ACTIVE, route_fraction=1, holdout_fraction=0.5)
 _SHADOW_SESSIONS = 280  # enough to have seen nearly every kind of request
+# At the usual 98%, so short a history allows four misses, and chance decides how wide the menus
+# are. Wide ones already hold the tools that the shift is meant to call for.
+_FIRST_ROUTER = ModelSettings(menus=MenuSettings(target_complete=0.95))
+_USUAL_ROUTER = ModelSettings()
 _REHEARSAL_USD = 50
 _ACTIVE_SESSIONS = 180  # with one round, the 100 in each arm that a verdict on cost needs
 _ROUND = 40  # sessions between two runs of a Job
@@ -41,7 +46,9 @@ class Story:
 
     def chapters(self) -> Iterator[Chapter]:
         self._doing("Starting the agent and its sidecar")
-        self._promote(*self._train(), split=_SHADOW)  # with no history, it only observes
+        self._promote(
+            *self._train(_FIRST_ROUTER), split=_SHADOW
+        )  # with no history, it only observes
         self._stage.model.overlooks = {FIND_TOOLS}
         self._roll_out(top_up=TopUp.LEAN, rehearse_usd_per_day=_REHEARSAL_USD)
         verdict = self._watch_until("usual", _rehearsal_shows_harm)
@@ -52,7 +59,7 @@ class Story:
         self._roll_out(top_up=TopUp.APPEND, rehearse_usd_per_day=0)
         self._serve("usual", max(_SHADOW_SESSIONS - recorded, _ROUND))
         yield self._chapter("shadow")
-        yield self._training("train", "usual")
+        yield self._training("train", "usual", _FIRST_ROUTER)
 
         self._roll_out(split=_ACTIVE)  # a person's one step
         self._serve("usual", _ACTIVE_SESSIONS)
@@ -66,7 +73,7 @@ class Story:
         verdict = self._watch_until("shifted", lambda result: result.withdraw)
         self._roll_out(generation=None, withdrawn=[verdict.generation])
         yield self._verdict("harm", verdict, lambda one: not one.complete)
-        yield self._training("retrain", "shifted")
+        yield self._training("retrain", "shifted", _USUAL_ROUTER)
 
         self._serve("shifted", _ROUND)
         yield self._chapter("recovered")
@@ -86,11 +93,11 @@ class Story:
                 break
         raise SmartRouterError(f"the demo cannot go on after {mix} traffic: {result.message}")
 
-    def _training(self, step: str, mix: str) -> Chapter:
+    def _training(self, step: str, mix: str, model: ModelSettings) -> Chapter:
         attempts = {}
         for _ in range(_MOST_ROUNDS):
             self._doing("Training")
-            name, result = self._train()
+            name, result = self._train(model)
             attempts[name] = result
             if result.outcome == "passed":
                 self._promote(name, result, self.rollout.split)
@@ -98,10 +105,10 @@ class Story:
             self._serve(mix, 2 * _ROUND)
         raise SmartRouterError(f"the demo could not train a router: {result.message}")
 
-    def _train(self) -> tuple[str, TrainResult]:
+    def _train(self, model: ModelSettings) -> tuple[str, TrainResult]:
         self._generations += 1
         name = successor_name(KEYS.app, self._generations) if self._generations > 1 else KEYS.app
-        order = TrainOrder(rollout=self.rollout, history=_RECORDED, generation=name)
+        order = TrainOrder(rollout=self.rollout, history=_RECORDED, generation=name, model=model)
         return name, train.run(order, self._stage.store, datetime.now(UTC))
 
     def _promote(self, name: str, result: TrainResult, split: Split) -> None:
