@@ -81,7 +81,7 @@ def test_the_shift_leaves_routed_sessions_whole(story):
 
     assert complete_share(routed) == complete_share(control) == 1
     assert routed["dispatched"] > routed["sessions"] / 2
-    assert routed["asked"] < routed["dispatched"] / 2  # most tools came unasked
+    assert routed["asked"] < routed["dispatched"]  # some got both of their new tools unasked
     assert control["dispatched"] == 0
     assert story["shift"]["live"] == story["train"]["live"]
 

@@ -51,10 +51,19 @@ mixes:
 
   # These sessions open as they always did, so no router can see the change in a first message.
   shifted:
-    - {weight: 45, turns: [track, then_voucher]}  # which even a cautious menu lacks
+    - {weight: 45, turns: [track, then_voucher]}
     - {weight: 5, turns: [track, then_recall]}
     - {weight: 3, turns: [track, then_strike]}
     - {weight: 2, turns: [faulty, then_recall]}
     - {weight: 1, turns: [track]}
+    - {weight: 1, turns: [send_back]}
+    - {weight: 1, turns: [sign_in]}
+
+  # The same, with two new tools in most sessions. A menu that is filled up to the cache floor may
+  # happen to hold one of them.
+  disrupted:
+    - {weight: 50, turns: [track, then_voucher, then_recall]}
+    - {weight: 2, turns: [track, then_strike]}
+    - {weight: 2, turns: [faulty, then_recall]}
     - {weight: 1, turns: [send_back]}
     - {weight: 1, turns: [sign_in]}

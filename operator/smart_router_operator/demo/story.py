@@ -66,16 +66,16 @@ class Story:
         verdict = self._watch_until("usual", _shows_a_saving)
         yield self._verdict("active", verdict, lambda one: one.complete)
 
-        verdict = self._watch_until("shifted", lambda result: not result.withdraw)
+        verdict = self._watch_until("disrupted", lambda result: not result.withdraw)
         yield self._verdict("shift", verdict, lambda one: one.complete and bool(one.dispatched))
 
         self._stage.model.overlooks = {CALL_TOOL, FIND_TOOLS}
-        verdict = self._watch_until("shifted", lambda result: result.withdraw)
+        verdict = self._watch_until("disrupted", lambda result: result.withdraw)
         self._roll_out(generation=None, withdrawn=[verdict.generation])
         yield self._verdict("harm", verdict, lambda one: not one.complete)
-        yield self._training("retrain", "shifted", _USUAL_ROUTER)
+        yield self._training("retrain", "disrupted", _USUAL_ROUTER)
 
-        self._serve("shifted", _ROUND)
+        self._serve("disrupted", _ROUND)
         yield self._chapter("recovered")
 
     def _serve(self, mix: str, count: int) -> None:
