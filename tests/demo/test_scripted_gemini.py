@@ -1,3 +1,5 @@
+import socket
+import struct
 import sys
 
 import httpx
@@ -79,6 +81,16 @@ def test_the_log_agrees_with_the_bill(model):
 def test_other_requests_are_refused(model, action, content, status):
     url = f"{model.url}/v1beta/models/{MODEL}:{action}"
     assert httpx.post(url, content=content, trust_env=False).json()["error"]["code"] == status
+
+
+def test_an_agent_that_is_killed_leaves_no_traceback(model, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()) as agent:
+            agent.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # reset
+            accepted = listener.accept()
+        model.process_request_thread(*accepted)
+
+    assert capsys.readouterr().err == ""
 
 
 GET_SHIPMENT = Tool(name="get_shipment", parameters={"required": ["order_id"]})
