@@ -1,6 +1,7 @@
 """Logs with a row for each request, and the habits of fine-tuning files."""
 
 import json
+import math
 import random
 import re
 
@@ -122,6 +123,22 @@ def test_a_rows_duration_is_not_its_time_and_its_outcome_may_be_text(saved):
     row = {"messages": [user("Hi")], "timestamp": "2026-01-31", "time": 1.5, "outcome": "0.5"}
     [session] = read_history([saved(row)])
     assert (session.time.year, session.outcome) == (2026, 0.5)
+
+
+def test_overlapping_exports_leave_each_outcome_with_its_own_session(saved, caplog):
+    rows = [{"session_id": f"s{n}", "messages": [user(f"Hi {n}")]} for n in range(40)]
+    scored = [row | {"outcome": 1} for row in rows[:20]]
+    earlier, later = saved(*rows[:20], name="monday"), saved(*scored, *rows[20:], name="tuesday")
+    assert [each.outcome for each in read_history([earlier, later])] == [1] * 20 + [None] * 20
+    assert "outcomes" not in caplog.text
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("session", [{"messages": [user("Hi")]}, {"turns": [{"user": "Hi"}]}])
+def test_nan_is_a_missing_value_as_pandas_means_it(saved, session, indent):
+    row = {"id": "s", "time": math.nan, "outcome": math.nan} | session
+    [read] = read_history([saved(json.dumps(row, indent=indent))])
+    assert (read.opening, read.time, read.outcome) == ("Hi", None, None)
 
 
 CHUNK = {"index": 0, "delta": {"tool_calls": [{"index": 0, "function": {"name": "a"}}]}}

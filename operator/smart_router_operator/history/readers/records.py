@@ -146,7 +146,7 @@ class Records:
         who = call.owner, call.session, call.agent
         key = hash((who, row_id(row), call.time, call.asked, call.answered))
         copy = self._copies[key] = 1 if row_id(row) else self._copies[key] + 1
-        self._rows.setdefault(hash((key, copy)), call)
+        call = self._rows.setdefault(hash((key, copy)), call)
         if row.get("outcome") not in (None, ""):
             self.scores.add_outcome(LoggedScore(OUTCOME, row["outcome"], call.time, _mark(call)))
 
@@ -204,7 +204,7 @@ def _lacks_a_reply(call: LoggedCall) -> bool:
 
 
 def _mark(call: LoggedCall) -> str:
-    """What a score knows its call by."""
+    """What a score knows its call by. The call must be one that is kept, or its id is reused."""
     return call.group or str(id(call))
 
 

@@ -31,6 +31,8 @@ _LIST_OF_RECORDS = re.compile(
 )
 _FILLED = re.compile(r"[^\s\ufeff]")  # files joined with `cat` keep their byte-order marks
 _ONLY_JSON = "Export the data as JSON or JSON Lines, in UTF-8, plain or gzipped"
+# Rows that came through pandas have NaN where a value is missing.
+_JSON = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
 
 Documents = Iterator[tuple[int, Any]]  # each with the line that it starts on
 
@@ -66,7 +68,7 @@ def documents(
 
 def _whole_line(line: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return cleaned(json.loads(line.lstrip("\ufeff")), line)
+        return cleaned(_JSON.decode(line.lstrip("\ufeff")), line)
     return None
 
 
@@ -77,7 +79,7 @@ def _held(
     try:
         while filled := _FILLED.search(text, end):
             line, start = line + text.count("\n", start, filled.start()), filled.start()
-            value, end = json.JSONDecoder().raw_decode(text, start)
+            value, end = _JSON.raw_decode(text, start)
             if not isinstance(value, dict | list | str):
                 raise json.JSONDecodeError("Expecting an object or a list", text, start)
             found.append((line, cleaned(value, text[start:end])))
