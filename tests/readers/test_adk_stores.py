@@ -22,6 +22,7 @@ from smart_router.storage.store import Keys
 from smart_router_operator.api.orders import HistorySource, Mounted
 from smart_router_operator.history.readers import read_history
 from smart_router_operator.history.readers.adk import database
+from smart_router_operator.history.readers.files.locations import split_options
 from smart_router_operator.history.sources import load_history
 from tests.readers.exports import counted, told
 from tests.readers.shop import TOLD, ScriptedModel, adk_traffic
@@ -99,6 +100,20 @@ def test_another_database_is_named_and_a_password_is_never_shown(tmp_path, saved
         url = f"postgresql://ann:s3cret@127.0.0.1:{unused.getsockname()[1]}/db"
         result = run("readiness", "--catalog", saved([{"name": "a"}]), "--history", url)
     assert result.err.startswith(f"error: {url.replace('s3cret', '***')}: cannot read ADK's")
+
+
+@pytest.mark.parametrize(
+    ("location", "place", "options"),
+    [
+        ("postgres://ann:a&b@db/x?app=shop", "postgres://ann:a&b@db/x", {"app": "shop"}),
+        ("postgres://ann:a?b&app=c@db/x?ssl=1", "postgres://ann:a?b&app=c@db/x?ssl=1", {}),
+        ("postgres://db/x?app=a%20b&ssl=1", "postgres://db/x?ssl=1", {"app": "a b"}),
+        ("r&d/logs?score=good&app=shop", "r&d/logs", {"score": "good", "app": "shop"}),
+        ("app=shop/logs", "app=shop/logs", {}),
+    ],
+)
+def test_our_options_leave_the_rest_of_a_location_as_it_is(location, place, options):
+    assert split_options(location) == (place, options)
 
 
 @pytest.mark.parametrize("by_alias", [True, False])

@@ -34,7 +34,6 @@ _NOT_RECORDED = re.compile(r"/(catalogs|budget|reports|ledger)/|^/(tools|report)
 _DATA_FILE = re.compile(r"\.(json|jsonl|ndjson|gz)$", re.IGNORECASE)
 _EXPECTED = ".json, .jsonl, .ndjson or .gz files"
 _DATABASE = re.compile(r"(postgres(ql)?|mysql|mariadb|sqlite)(\+\w+)?:/")
-_OPTION = re.compile(r"[?&](app|score)=([^&]*)")
 _PASSWORD = re.compile(r"(://?[^:/@]*:).*(?=@)|(password=)[^&]*")
 _STREAMED_BYTES = 4 * MIB  # smaller objects are fetched whole, many at once
 _LARGE_BYTES = 32 * MIB  # less than this is read before a progress bar would help
@@ -66,13 +65,11 @@ def split_options(location: Location) -> tuple[str, dict[str, str]]:
     place = str(location)
     if os.path.exists(place):  # noqa: PTH110 - a long URL makes Path raise
         return place, {}
-    options = {name: unquote(value) for name, value in _OPTION.findall(place)}
-    rest = _OPTION.sub("", place)
-    return rest if "?" in rest or not options else rest.replace("&", "?", _is_url(rest)), options
-
-
-def _is_url(place: str) -> bool:
-    return "://" in place
+    start, _, query = place.rpartition("?")
+    ours = [pair for pair in query.split("&") if start and pair.startswith(("app=", "score="))]
+    others = "&".join(pair for pair in query.split("&") if pair not in ours)
+    options = {name: unquote(value) for name, value in (pair.split("=", 1) for pair in ours)}
+    return "?".join(filter(None, (start, others))), options
 
 
 def is_database(place: str) -> bool:
@@ -129,7 +126,7 @@ def open_files(location: Location, label: str | None, notes: Notes) -> Iterator[
     if found := _GCS.fullmatch(str(location)):
         yield from _gcs_files(found["bucket"], found["name"])
         return
-    if _is_url(str(location)):
+    if "://" in str(location):
         raise InputError(
             f"{shown(location)}: give a file, a folder, gs://BUCKET/PATH, bq://TABLE "
             "or the URL of a PostgreSQL, MySQL or SQLite database"
