@@ -195,7 +195,7 @@ def test_an_mcp_reply_is_read_as_people_capture_it(saved, text):
         ({"mcpServers": {}}, "lists MCP servers"),
         ({"swagger": "2.0", "paths": {}}, "convert it to OpenAPI 3"),
         ({"openapi": "3.0.0", "paths": {"/": {"get": 1}}}, "ADK cannot make tools of this OpenAPI"),
-        ("openapi: 3.0.0\npaths: [", "cannot be read as YAML"),
+        ("openapi: 3.0.0\npaths:\n\t/a: {}", "cannot be read as YAML at line 3: found character"),
         ("- name: a\n", "Export the data as JSON"),
         ("[{'name': 'a'}]", "enclosed in double quotes"),
     ],

@@ -14,6 +14,7 @@ from smart_router_operator.history.readers.fields import Json, as_object, decode
 from smart_router_operator.history.readers.tools.declarations import check_catalog_size, tool_of
 
 _KEY_IN_YAML = re.compile(r"""^["']?(openapi|swagger)["']? *:""", re.MULTILINE)
+_NOT_YAML = "this OpenAPI document cannot be read as YAML"
 _METHODS = {"get", "put", "post", "delete", "patch", "head", "options", "trace"}
 
 
@@ -62,6 +63,9 @@ def openapi_in_yaml(text: str) -> list[Any] | None:
             if (size := size + len(piece)) > MAX_REQUEST_BYTES:
                 raise ValueError(f"its aliases make it over {MAX_REQUEST_BYTES // MIB} MiB")
         return [decoded("".join(pieces))]
+    except yaml.MarkedYAMLError as error:
+        where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{_NOT_YAML}{where}: {error.problem}") from error
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         problem = " ".join(str(error).split())
-        raise InputError(f"this OpenAPI document cannot be read as YAML: {problem}") from error
+        raise InputError(f"{_NOT_YAML}: {problem}") from error
