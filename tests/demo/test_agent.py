@@ -13,7 +13,7 @@ from smart_router_operator.demo.scenarios import (
     conversations,
     recognise,
 )
-from smart_router_operator.demo.support import backend
+from smart_router_operator.demo.support import backend, ids
 from smart_router_operator.demo.support.agent import (
     build_agent,
     model_from_environment,
@@ -44,6 +44,23 @@ async def test_every_kind_of_session_calls_its_tools_and_is_answered(model):
                 assert answer.reply.startswith("Here is where things stand"), message
 
     assert {(one.agent, one.declarations) for one in model.received()} == set(FULL_LISTS.items())
+
+
+async def test_a_session_has_the_same_event_ids_in_every_process(model):
+    async def event_ids(session):
+        ids._numbers.clear()  # as in a new process
+        runner = unrouted(build_agent(scripted_gemini(model.url)))
+        for _ in range(2):
+            await ask(runner, Question(session=session, message="Where is my order O-1001?"))
+        stored = await runner.session_service.get_session(
+            app_name="support", user_id="customer", session_id=session
+        )
+        return [event.id for event in stored.events]
+
+    first, again, other = [await event_ids(session) for session in ("a", "a", "b")]
+
+    assert first == again
+    assert len({*first, *other}) == 2 * len(first)
 
 
 async def test_a_session_ends_without_a_tool_that_was_not_declared(model):

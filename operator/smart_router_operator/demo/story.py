@@ -46,9 +46,8 @@ class Story:
 
     def chapters(self) -> Iterator[Chapter]:
         self._doing("Starting the agent and its sidecar")
-        self._promote(
-            *self._train(_FIRST_ROUTER), split=_SHADOW
-        )  # with no history, it only observes
+        # With no history, the first generation only observes.
+        self._promote(*self._train(_FIRST_ROUTER), split=_SHADOW)
         self._stage.model.overlooks = {FIND_TOOLS}
         self._roll_out(top_up=TopUp.LEAN, rehearse_usd_per_day=_REHEARSAL_USD)
         verdict = self._watch_until("usual", _rehearsal_shows_harm)
@@ -57,7 +56,9 @@ class Story:
 
         self._stage.model.overlooks = set()
         self._roll_out(top_up=TopUp.APPEND, rehearse_usd_per_day=0)
-        self._serve("usual", max(_SHADOW_SESSIONS - recorded, _ROUND))
+        # In rounds, so that the history is the same however many of them the rehearsal took.
+        for _ in range(max((_SHADOW_SESSIONS - recorded) // _ROUND, 1)):
+            self._serve("usual", _ROUND)
         yield self._chapter("shadow")
         yield self._training("train", "usual", _FIRST_ROUTER)
 

@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field
 from smart_router import SmartRouterPlugin
 
 from .agent import root_agent
+from .ids import use_repeatable_ids
 
 
 class Question(BaseModel):
@@ -36,6 +37,7 @@ def build_runner(agent: BaseAgent, router: SmartRouterPlugin) -> Runner:
 
 
 async def ask(runner: Runner, question: Question) -> ChatReply:
+    use_repeatable_ids(question.session)  # for the demo: your own agent needs no such line
     answer = ChatReply()
     message = types.UserContent(question.message)
     async for event in runner.run_async(
