@@ -80,8 +80,8 @@ def test_the_shift_leaves_routed_sessions_whole(story):
     routed, control = (story["shift"]["arms"][arm] for arm in ("routed", "holdout"))
 
     assert complete_share(routed) == complete_share(control) == 1
-    assert routed["dispatched"] > routed["sessions"] / 2
-    assert routed["asked"] < routed["dispatched"]  # some got both of their new tools unasked
+    assert routed["dispatched"] > routed["sessions"]
+    assert routed["asked"] < routed["dispatched"] / 2  # most tools came unasked
     assert control["dispatched"] == 0
     assert story["shift"]["live"] == story["train"]["live"]
 

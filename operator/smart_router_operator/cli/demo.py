@@ -34,7 +34,7 @@ _TITLES = {
 _COLUMNS = {"routed": "routed", "holdout": "full list"}
 _ROWS: dict[str, Callable[["ChapterFigures"], str]] = {
     "sessions with every tool they needed": lambda arm: f"{arm.complete} of {arm.sessions}",
-    "  with a tool that was handed over": lambda arm: f"{arm.dispatched}",
+    "calls to a tool that was handed over": lambda arm: f"{arm.dispatched}",
     "  after asking find_tools for it": lambda arm: f"{arm.asked}",
     "tool declarations per request": lambda arm: f"{arm.declarations_per_request:.0f}",
     "input tokens per session": lambda arm: f"{arm.input_tokens_per_session:,.0f}",

@@ -14,8 +14,8 @@ from .traffic import Result
 class ChapterFigures(Wire):
     sessions: int
     complete: int  # called every tool that they needed
-    dispatched: int  # called a tool through call_tool
-    asked: int  # called find_tools
+    dispatched: int  # the calls that went through call_tool
+    asked: int  # the calls to find_tools
     declarations_per_request: float
     input_tokens_per_session: float
     cached_share: float
@@ -48,7 +48,7 @@ def figures(results: list[Result]) -> ChapterFigures:
     return ChapterFigures(
         sessions=len(results),
         complete=sum(result.complete for result in results),
-        dispatched=sum(bool(result.dispatched) for result in results),
+        dispatched=sum(len(result.dispatched) for result in results),
         asked=sum(result.asked for result in results),
         declarations_per_request=mean(
             count for result in results for seen in result.declarations.values() for count in seen

@@ -35,7 +35,7 @@ class Result:
     needed: list[str]
     called: list[str] = field(default_factory=list)
     dispatched: list[str] = field(default_factory=list)  # the calls that went through call_tool
-    asked: bool = False  # the model called find_tools
+    asked: int = 0  # the calls to find_tools
     complete: bool = False
     error: str | None = None
     declarations: dict[str, list[int]] = field(default_factory=dict)  # by agent, for each request
@@ -85,7 +85,7 @@ def send(
                 result.declarations.setdefault(entry["agent"], []).append(entry["declarations"])
                 result.pruned |= entry["declarations"] < FULL_LISTS[entry["agent"]]
                 result.dispatched += [entry["called"]] * entry["dispatched"]
-                result.asked |= entry["called"] == FIND_TOOLS
+                result.asked += entry["called"] == FIND_TOOLS
                 result.usage.append(Usage.model_validate(entry))
     return results
 
