@@ -284,6 +284,7 @@ class MessagesAgent(Agent):
 class GeminiAgent(Agent):
     model = "gemini-3.5-flash"
     vertex = False
+    ends_once = True  # only a stream's last chunk may have a finish reason
     picture = types.Part.from_bytes(data=b"picture", mime_type="image/png")
 
     def force(self, name):
@@ -312,7 +313,7 @@ class GeminiAgent(Agent):
         else:
             chunks = [self._gemini.models.generate_content(**ask)]
         *earlier, ending = [chunk.candidates[0].finish_reason for chunk in chunks]
-        assert not any(earlier)
+        assert not (self.ends_once and any(earlier))
         self._end(ending, "STOP", "MAX_TOKENS")
         self.usage.append(chunks[-1].usage_metadata.model_dump(exclude_none=True))
         parts = [part for chunk in chunks for part in chunk.parts or [] if part.text != ""]

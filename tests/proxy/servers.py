@@ -87,6 +87,7 @@ class Fails:
     message: str = "Try again later."
     headers: dict | None = None
     in_stream: bool = False  # as the first event of a stream whose status is 200
+    details: list | None = None  # as Google gives them
 
 
 HANGS_UP = Fails(500)
@@ -204,6 +205,7 @@ class Provider:
 def _error(fails, api, streams):
     kind = "invalid_request_error" if fails.status in (400, 422) else "api_error"
     error = {"type": kind, "code": fails.status, "message": fails.message}
+    error |= {"details": fails.details} if fails.details else {}
     if fails.in_stream and streams:
         return web.Response(body=wire.sse(api.error_event(error)), content_type="text/event-stream")
     body = {"type": "error", "error": error}

@@ -233,3 +233,31 @@ def test_an_empty_text_is_left_out_of_a_hidden_step(world, model, row):
     model.refuses = lambda body: '"text": ""' in json.dumps(body) and "text must be non-empty"
     model.will(searches("track_parcel", edit=added(row, [{"type": "text", "text": ""}])))
     assert world.agent().say("when will it come") == "Done."
+
+
+def _ending_in_every_chunk(events):
+    """As Gemini's server may, on either of its APIs."""
+    events = list(events)
+    last = next(each for each in reversed(events) if isinstance(each, dict))
+    for event in events:
+        if "candidates" in last:
+            event["candidates"][0]["finishReason"] = "STOP"
+            event["usageMetadata"] = last["usageMetadata"]
+        elif event != "[DONE]":
+            event["usage"] = last["usage"]
+            for choice in event["choices"]:
+                choice["finish_reason"] = choice["finish_reason"] or "stop"
+    return events
+
+
+@on(api=("chat", "gemini"), stream=True)
+@pytest.mark.parametrize("arm", ["routed", "holdout"])
+def test_a_stream_that_ends_in_every_chunk_is_read_to_its_last(world, model, router, arm):
+    model.restream, router.arm = _ending_in_every_chunk, arm
+    searching = [wants("track_parcel", text="Let me look.")] if arm == "routed" else []
+    model.will(*searching, wants("find_order", "track_parcel", text="Here."))
+    agent = world.agent(ends_once=False)
+    agent.say("when will it come")
+
+    assert agent.ran == [("find_order", ORDER), ("track_parcel", ORDER)]
+    assert [call.name for call in world.turns()[0].calls] == ["find_order", "track_parcel"]

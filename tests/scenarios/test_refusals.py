@@ -341,6 +341,16 @@ def test_once_words_are_streamed_the_proxy_waits_as_long_as_it_is_told(world, mo
     assert answered.time - limited.time >= 1
 
 
+@on(api="gemini", stream=True)
+def test_gemini_says_in_its_errors_body_how_long_to_wait(world, model):
+    wait = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "3600s"}
+    model.will(searches("track_parcel", text="Let me look."), Fails(429, details=[wait]))
+
+    with pytest.raises(API_ERRORS, match="3600s"):
+        world.agent().say("when will it come")
+    assert len(model.heard) == 2
+
+
 @on(api="chat", stream=True)
 def test_once_words_are_streamed_the_proxy_makes_a_lost_connection_again(world, model):
     model.will(searches("track_parcel", text="Let me look."), HANGS_UP, says("Tomorrow."))

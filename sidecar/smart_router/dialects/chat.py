@@ -73,9 +73,7 @@ class ChatStream(Stream):
             for piece in objects(delta.get("tool_calls")):
                 self._add_call(piece)
             self._finish = choice.get("finish_reason") or self._finish
-        # Some servers put counts of zero in every chunk before the last.
-        counted = self._finish and counts_in(event).get("prompt_tokens")
-        self.ended = "error" in self._body or bool(counted)
+        self.ended = "error" in self._body  # some servers put a finish reason in every chunk
 
     def _add_call(self, piece: Json) -> None:
         place, begins = self._added.of(piece)

@@ -89,12 +89,12 @@ class GeminiStream(Stream):
     def add(self, event: Json) -> None:
         self._body |= event
         self._candidate |= _candidate(event)
-        finish = self._candidate.get("finishReason")
-        counted = (event.get("usageMetadata") or {}).get("promptTokenCount")
-        self.ended = bool(finish and counted) or finish in _STOPPED_CALLS or "error" in event
+        # Any other finish reason may come in every chunk, so a good reply ends with its bytes.
+        self.ended = self._candidate.get("finishReason") in _STOPPED_CALLS or "error" in event
         for part in _parts(event):
             last = self._parts[-1] if self._parts else {}
-            if "text" in part and last.keys() == part.keys() <= {"text", "thought"}:
+            is_words = "text" in part and last.keys() == part.keys() <= {"text", "thought"}
+            if is_words and last.get("thought") == part.get("thought"):
                 self._parts[-1] = last | {"text": last["text"] + part["text"]}
             elif part != {"text": ""}:
                 self._parts.append(part)

@@ -5,6 +5,7 @@ joined, and the last one's calls.
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,7 +24,7 @@ from smart_router.engine.conversation import Reply
 from smart_router.engine.edit import Delivery, Edit
 from smart_router.limits import MAX_REQUEST_BYTES
 from smart_router.proxy.parsing import dumped
-from smart_router.proxy.reading import Decoder, PassingStream, decoded, decoder_for, parsed
+from smart_router.proxy.reading import Decoder, PassingStream, decoded, decoder_of, parsed
 from smart_router.proxy.relay import answer_like, error_body, relay_reply
 from smart_router.proxy.resending import resender
 from smart_router.proxy.sending import Sender
@@ -36,6 +37,7 @@ _OPENING_SECONDS = 5
 # Once a stream has begun, the agent's SDK cannot retry for us.
 _RETRIES_IN_A_STREAM = 4
 _LONGEST_PAUSE_SECONDS = 60
+_GOOGLES_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')  # it sends no header
 
 Outcome = Edit | web.StreamResponse  # what to send the model next, or what the agent has been sent
 
@@ -83,15 +85,18 @@ class Exchange:
             except aiohttp.ClientConnectionError:
                 await asyncio.sleep(pauses.next())
                 continue
-            pause = _retry_after(upstream.headers) or pauses.next()
-            if upstream.status < HTTPStatus.TOO_MANY_REQUESTS or pause > _LONGEST_PAUSE_SECONDS:
+            if upstream.status < HTTPStatus.TOO_MANY_REQUESTS:
+                return upstream
+            text = decoded(decoder_of(upstream.headers), await upstream.read())
+            pause = _retry_after(upstream.headers, text) or pauses.next()
+            if pause > _LONGEST_PAUSE_SECONDS:
                 return upstream
             upstream.close()
             await asyncio.sleep(pause)
         return await self._sender.send(edit)
 
     async def _receive(self, upstream: aiohttp.ClientResponse, edit: Edit) -> Outcome:
-        decode = decoder_for(upstream.headers.get("Content-Encoding", ""))
+        decode = decoder_of(upstream.headers)
         kind = upstream.content_type  # some servers give a stream another type, or none
         streams = kind == "text/event-stream" or (self._sender.streams and "json" not in kind)
         if not upstream.ok:
@@ -248,7 +253,7 @@ async def _opening_of(passing: PassingStream, content: aiohttp.StreamReader) -> 
     return opening
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
+def _retry_after(headers: Mapping[str, str], body: str) -> float:
     """In seconds, or 0 if the provider does not say."""
     with suppress(KeyError, ValueError):
         return max(float(headers["Retry-After-Ms"]) / 1000, 0)
@@ -256,4 +261,5 @@ def _retry_after(headers: Mapping[str, str]) -> float:
         return max(float(headers["Retry-After"]), 0)
     with suppress(KeyError, ValueError):
         return max(parsedate_to_datetime(headers["Retry-After"]).timestamp() - time.time(), 0)
-    return 0
+    delay = _GOOGLES_DELAY.search(body)
+    return float(delay[1]) if delay else 0

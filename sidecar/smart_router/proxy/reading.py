@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from smart_router.dialects.base import MALFORMED, Json, Stream
 from smart_router.dialects.sse import EventCutter, data_of, parse_event, write_event
@@ -24,10 +24,11 @@ def readable_encodings(accepted: str) -> str:
     return ",".join(kept).strip() or "identity"
 
 
-def decoder_for(encoding: str) -> Decoder | None:
-    if encoding.lower() in _COMPRESSIONS:
+def decoder_of(headers: Mapping[str, str]) -> Decoder | None:
+    encoding = headers.get("Content-Encoding", "").lower()
+    if encoding in _COMPRESSIONS:
         return zlib.decompressobj(_GZIP_OR_ZLIB).decompress
-    return bytes if encoding.lower() in ("", "identity") else None
+    return bytes if encoding in ("", "identity") else None
 
 
 def decoded(decode: Decoder | None, raw: bytes) -> str:

@@ -7,7 +7,7 @@ import aiohttp
 from smart_router.dialects.base import JsonDialect, failure
 from smart_router.engine.conversation import Reply
 from smart_router.engine.edit import Edit
-from smart_router.proxy.reading import PassingStream, decoded, decoder_for, parsed
+from smart_router.proxy.reading import PassingStream, decoded, decoder_of, parsed
 from smart_router.proxy.sending import Sender
 from smart_router.rehearsal.copies import copy_of, may_act, repeating_headers
 from smart_router.rehearsal.rehearser import Resender
@@ -31,8 +31,7 @@ def resender(own: Sender, wanted_output: int) -> Resender | None:
 
 
 async def whole_reply(upstream: aiohttp.ClientResponse, dialect: JsonDialect) -> Reply:
-    decode = decoder_for(upstream.headers.get("Content-Encoding", ""))
-    text = decoded(decode, await upstream.read())
+    text = decoded(decoder_of(upstream.headers), await upstream.read())
     if upstream.status != HTTPStatus.OK:
         return failure(upstream.status, text)
     if upstream.content_type != "text/event-stream":
