@@ -222,15 +222,56 @@ def test_the_opening_is_the_users_first_message_and_nothing_else(world, router, 
     assert {turn.user for turn in world.turns()} - {""} == {"good day"}
 
 
-@on(stream=False, proxied=True)
-def test_the_arguments_of_an_unnamed_sub_agent_are_no_opening(world, model, router):
+@on(stream=False)
+@pytest.mark.parametrize(
+    ("given", "task"),
+    [
+        ("Look up door code 4417x.", "Look up door code 4417x."),
+        ({"steps": ["Look up door code 4417x.\nBe quick."]}, "Task: Look up door code 4417x. Go!"),
+        ("4417x", "Find the parcel behind door 4417x."),
+    ],
+    ids=["as they are", "in a template", "one word"],
+)
+def test_the_arguments_of_an_unnamed_sub_agent_are_no_opening(world, model, router, given, task):
     router.state["history_text"] = "opening"
-    model.will(wants("find_order", arguments={"id": "Look up door code 4417x."}))
-    agent = world.agent(enders=["find_order"])
-    agent.say("good day")
-    world.agent(["find_order", "a"], instruction="You look up.").say("Look up door code 4417x.")
+    model.will(wants("find_order", arguments={"id": given}))
+    world.agent(enders=["find_order"]).say("good day")
+    helper = {"instruction": "You look up.", "settings": {"name": "helper"}}
+    world.agent(["find_order", "a"], **helper).say(task)
 
-    assert {turn.user for turn in world.turns()} - {""} == {"good day"}
+    assert [turn.user for turn in world.turns() if turn.user] == ["good day"]
+
+
+@on(stream=False)
+def test_a_user_may_open_with_a_word_that_a_model_has_used(world, model, router):
+    router.state["history_text"] = "opening"
+    model.will(wants("find_order", arguments={"id": "umbrella"}))
+    world.agent().say("good day")
+    world.agent(["find_order", "a"], settings={"name": "other"}).say("my umbrella is broken")
+
+    assert [turn.user for turn in world.turns()] == ["good day", "my umbrella is broken"]
+
+
+@on(proxied=True)
+def test_a_summary_that_stands_alone_is_no_opening(world, model, router, clock):
+    router.state["history_text"] = "opening"
+    summary = "The customer waits for a parcel, and has said that the door code is 4417x."
+    world.agent().say("good day")
+    model.will(says(f"Let me think.\n{summary}"))
+    world.agent(["final_result"], instruction="You shorten what you are given.").say("...")
+    clock.ahead += 3600
+    world.agent().say(f"Earlier: {summary}")
+
+    assert [turn.user for turn in world.turns()] == ["good day", ""]
+
+
+@on(stream=False)
+def test_a_summary_from_elsewhere_is_known_by_its_heading(world, router):
+    router.state["history_text"] = "opening"
+    world.agent().say("Here is a summary of the conversation to date:\n\nThe door code is 4417x.")
+    world.agent().say("Send me a summary of my orders.")
+
+    assert [turn.user for turn in world.turns()] == ["", "Send me a summary of my orders."]
 
 
 @on(stream=False, stored=True, variants=True)

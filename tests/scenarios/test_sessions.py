@@ -188,9 +188,11 @@ def become_the_shop(agent):
     agent.specs, agent.instruction = specs_of(NAMES), "You run the shop."
 
 
-@on(proxied=True, binds=False)
-def test_a_specialist_that_takes_over_inside_a_turn_is_routed(world, model, router):
+@on(name=("chat", "responses", "own_messages", "gemini", "resuming", "conversation"), variants=True)
+@pytest.mark.parametrize("text", ["opening", "turns"])
+def test_a_specialist_that_takes_over_inside_a_turn_is_routed(world, model, router, row, text):
     world.waive(rules.append_only)
+    router.state["history_text"] = text
     model.will(wants("transfer_to_shop"))
     agent = world.agent(["transfer_to_shop"], enders=["transfer_to_shop"])
     agent.say("a refund please")
@@ -199,6 +201,28 @@ def test_a_specialist_that_takes_over_inside_a_turn_is_routed(world, model, rout
 
     assert router.routes[-1].message == "a refund please"
     assert world.prompts[-1].offered & EVERY_TOOL == {*MENU, "refund_order"}
+    may_be_later = text == "opening" and row.name == "conversation"
+    assert [turn.user for turn in world.turns()] == ["" if may_be_later else "a refund please"]
+
+
+@on(stored=True, variants=True)
+def test_a_stored_conversation_keeps_its_session_through_an_agent_with_nothing_to_prune(
+    world, model, router
+):
+    world.waive(rules.append_only)
+    agent = world.agent(["transfer_to_shop"], enders=["find_order"])
+    agent.say("good day")
+    become_the_shop(agent)
+    model.will(wants("find_order", "track_parcel"))
+    agent.say("where is my order")
+    agent.specs = specs_of(["transfer_to_shop"])
+    agent.say("the invoice please")
+    become_the_shop(agent)
+    agent.say("thanks")
+
+    assert [ask.message for ask in router.routes] == ["where is my order"]
+    assert (router.top_ups[-1].previous, router.top_ups[-1].turn) == ("the invoice please", 3)
+    assert declared(world.prompts[-1]) == set(MENU)
 
 
 @on(proxied=True, binds=False, stream=False)

@@ -16,6 +16,7 @@ from smart_router.engine.conversation import Conversation, Reply, Toolset
 from smart_router.engine.dialogue import Context, Dialogue
 from smart_router.engine.edit import Delivery, Edit
 from smart_router.engine.habits import Habits
+from smart_router.engine.model_words import ModelWords
 from smart_router.engine.questions import Question
 from smart_router.engine.step import model_step
 from smart_router.protocol import Reason, RouteRequest, State, TopUpRequest, Wire
@@ -34,6 +35,7 @@ class Advisor:
         self.notices = notices
         self._catalogs: LRUCache[tuple[str, str], AgentCatalog] = LRUCache(_MOST_CATALOGS)
         self._habits: LRUCache[Hashable, Habits] = LRUCache(_MOST_AGENTS)
+        self._model_words = ModelWords()
         self.lock = threading.RLock()  # the plugin may be called from several threads
 
     def catalog(self, agent: str, tools: Toolset) -> AgentCatalog:
@@ -43,12 +45,17 @@ class Advisor:
                 self._catalogs[key] = AgentCatalog(agent, tools.catalog)
             return self._catalogs[key]
 
+    @property
+    def model_words(self) -> ModelWords | None:
+        state = self.link.state
+        return self._model_words if state and state.history_text == "opening" else None
+
     def context(self, policy: State | None, *traffic: str) -> Context:
         """`traffic` names the agent, its model and where that is served."""
         with self.lock:
             if traffic not in self._habits:
                 self._habits[traffic] = Habits()
-            return Context(policy, self._habits[traffic], time.time())
+            return Context(policy, self._habits[traffic], time.time(), model_words=self.model_words)
 
     async def answer(
         self, question: Question, catalog: AgentCatalog | None, seconds: float
@@ -105,6 +112,7 @@ class RunningStep:
             answer = await advisor.answer(question, catalog, deadline - time.monotonic())
             if isinstance(effect, RouteRequest):  # its answer may be newer than the last poll
                 self.context.policy = advisor.link.state
+                self.context.model_words = advisor.model_words
             effect = self._send(answer)
         for event, count in (+self.context.counts).items():
             advisor.link.outbox.count(event, count)

@@ -18,8 +18,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 # Frameworks end a run, or pass it to another agent, through tools whose names begin like this.
 ENDING_TOOLS = ("final_result", "set_model_response", "finish_task", "task_completed")
-_PASSING_TOOLS = ("transfer_to_", "transfer_back_to_")
-_FLOW_TOOLS = (*ENDING_TOOLS, *_PASSING_TOOLS)
+PASSING_TOOLS = ("transfer_to_", "transfer_back_to_")
+_FLOW_TOOLS = (*ENDING_TOOLS, *PASSING_TOOLS)
 _TOKENS_PER_MEDIUM = 258  # what Gemini charges for a small picture or a page
 
 
@@ -196,7 +196,7 @@ class Conversation:
     # What a front end knows better than the messages do:
     placed: bool = False  # the last stop's progress is the front end's, and no other's is known
     late: bool = False  # the model has answered before, and we cannot know with which tools
-    opens: bool = False  # the user's message is surely the first, and not a summary of others
+    opens: bool = False  # nothing shows that the user has sent a message before this one
 
     @cached_property
     def stops(self) -> list[Stop]:
@@ -225,7 +225,7 @@ class Conversation:
         """Whether the calls before this stop were another agent's, which passed the user on."""
         return any(
             not self.tools.has(call.name)
-            or (call.name.startswith(_PASSING_TOOLS) and not untag(call.id)[1])
+            or (call.name.startswith(PASSING_TOOLS) and not untag(call.id)[1])
             for call in stop.calls
             if call.plain
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from smart_router.engine.conversation import Message, Reply, Stop, ToolCall
 from smart_router.engine.habits import Habits
+from smart_router.engine.model_words import ModelWords
 from smart_router.engine.state import SessionState
 from smart_router.engine.tags import NO_NONCE
 from smart_router.protocol import (
@@ -47,6 +48,7 @@ class Context:
     habits: Habits = field(default_factory=Habits)
     now: float = 0  # in seconds
     counts: Counter[str] = field(default_factory=Counter)  # of events, for the metrics
+    model_words: ModelWords | None = None  # of all agents, while only openings are recorded
 
     @property
     def disabled(self) -> bool:

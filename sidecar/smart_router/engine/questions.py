@@ -41,8 +41,11 @@ def catch_up(
     unread = _unread(dialogue.state, conversation)
     if is_new and len(conversation.stops) > 1 and not conversation.abilities.keeps_state:
         dialogue.state = dialogue.state.changed(rebuilt=True)
+    if context.model_words:
+        context.model_words.note_results(conversation.stops[-1].calls)
     if context.disabled:
         return
+    takes_over = is_new and len(unread) == 1 and not conversation.late
     called_unheld = False
     for stop in unread or (conversation.stops[-1:] if dialogue.state.route is None else ()):
         if _may_route(dialogue.state, conversation, stop):
@@ -50,7 +53,7 @@ def catch_up(
         elif dialogue.state.menu and not dialogue.state.under(context.policy).released:
             called_unheld |= _hold_what_was_called(dialogue, conversation, stop)
             yield from _top_up(dialogue, conversation, stop, context)
-        if not stop.progress.step and stop is conversation.stops[-1]:
+        if (takes_over or not stop.progress.step) and stop is conversation.stops[-1]:
             dialogue.turn.text = dialogue.turn.text or _recordable(dialogue, conversation, context)
     if is_new and not _was_routed_so(dialogue.state, conversation, unread, called_unheld):
         _give_up_rebuilding(dialogue, unread, context)
@@ -245,9 +248,12 @@ def _recordable(dialogue: Dialogue, conversation: Conversation, context: Context
     """With `opening`, only a message that is surely the first that the user sent."""
     progress = conversation.stops[-1].progress
     allowed = context.policy.history_text if context.policy else "none"
-    follows = progress.turn or dialogue.identity.root or conversation.late
-    may = allowed == "turns" or (allowed == "opening" and conversation.opens and not follows)
-    return progress.message[:MOST_RECORDED_CHARACTERS] if may else ""
+    text, who = progress.message[:MOST_RECORDED_CHARACTERS], dialogue.identity
+    if allowed != "opening":
+        return text if allowed == "turns" else ""
+    is_first = conversation.opens and not (progress.turn or who.root or conversation.late)
+    words = context.model_words
+    return text if is_first and words and not words.are_in(text, who.agent, context.now) else ""
 
 
 def _was_routed_so(

@@ -304,6 +304,8 @@ class _Step:
 
         if conversation.must_call:
             context.habits.endings.note_calls(calls, conversation.tools, context.now)
+        if context.model_words:
+            context.model_words.note(dialogue.identity.agent, "".join(words), calls, context.now)
         context.counts["tool_call"] += len(calls) if delivery.own else 0
         dialogue.note_step(self.stop, reply.text, calls, self.hidden_steps, self.losses)
         resumable = {*ids} - {""} if conversation.abilities.resumes else ()

@@ -136,8 +136,10 @@ class Handler:
         if uses_tool_search(objects(parsed.get("tools"))):
             self._count("proxy_tool_search")
         heard = endpoint.dialect.read(parsed, endpoint.model)
-        # Even with no tools, a stored conversation may hold a call of ours that needs its result.
-        if not (heard.stops and (heard.tools.prunable or heard.stored)):
+        is_read = heard.tools.prunable or self._steering.follows(
+            heard, generates=endpoint.generates
+        )
+        if not (heard.stops and is_read):
             return None
         caller = clients.caller_of(headers, request.query, parsed)
         call = await self._steering.begin(
@@ -148,7 +150,9 @@ class Handler:
             self._outbound, target, headers, endpoint.dialect, parsed, conversation, body
         )
         sender.write(call.edit)  # while a fault can still be met by relaying
-        if call.edit.withheld and endpoint.generates:
+        if not heard.tools.prunable:
+            self._count("proxy_unrouted")
+        elif call.edit.withheld and endpoint.generates:
             self._count("proxy_pruned")
         return Exchange(request, self._steering, call, sender)
 

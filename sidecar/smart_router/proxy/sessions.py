@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, TTLCache
 
-from smart_router.engine.conversation import Conversation, Progress, ToolCall, Toolset, digest_of
+from smart_router.engine.conversation import Conversation, Progress, Toolset, digest_of
 from smart_router.engine.dialogue import Dialogue, Identity
 from smart_router.engine.tags import NO_NONCE, Tag, new_nonce, untag
 from smart_router.session.instruction import steady_words
@@ -43,6 +43,14 @@ class Caller(NamedTuple):
     root: str | None = None  # the session that a sub-agent's session serves
 
 
+class Place(NamedTuple):
+    """What a request does not show when the provider holds the conversation."""
+
+    progress: Progress = Progress()
+    opens: bool = False  # as in `Conversation`
+    unrouted: bool = False  # no agent in it has had a tool to prune yet
+
+
 @dataclass(eq=False)
 class Thread:
     """One agent's part in one session."""
@@ -50,8 +58,9 @@ class Thread:
     dialogue: Dialogue
     tools: frozenset[str]
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
-    # What a request does not show when the provider holds the conversation.
-    progress: Progress = field(default_factory=Progress)
+    place: Place = field(
+        default_factory=Place
+    )  # for a request that follows another replica's reply
     replies: int = 0
 
 
@@ -89,7 +98,7 @@ class SessionBook:
         self._openings: LRUCache[str, str] = LRUCache(_MOST_OPENINGS)  # the first, by the name
         self._agents: LRUCache[str, dict[str, str]] = LRUCache(_MOST_ALIKE)
         self._tool_names: weakref.WeakKeyDictionary[Toolset, str] = weakref.WeakKeyDictionary()
-        self._arguments: TTLCache[int, bool] = TTLCache(_MOST_REMEMBERED, _RETRY_SECONDS)
+        self._places: LRUCache[str, Place] = LRUCache(_MOST_REMEMBERED)  # by a stored reply
 
     def _keyed(self, *parts: str) -> str:
         """Without the secret, nobody who reads the history can test a guess at the parts."""
@@ -149,16 +158,11 @@ class SessionBook:
             key = session.caller + said.instruction_digest + said.stops[0].key
             self._unanswered[key] = [*self._unanswered.get(key, [])[-_MOST_ALIKE:], session]
 
-    def note_arguments(self, calls: Sequence[ToolCall]) -> None:
-        """A sub-agent is often given a call's arguments as if a user had sent them."""
-        for call in calls:
-            given = call.parsed()
-            for each in [call.written(), *(given.values() if isinstance(given, dict) else ())]:
-                if isinstance(each, str):
-                    self._arguments[hash(each.strip())] = True
+    def note_place(self, session: ProxiedSession, ids: Sequence[str], place: Place) -> None:
+        self._places.update({session.caller + each: place for each in ids})
 
-    def was_an_argument(self, message: str) -> bool:
-        return hash(message.strip()) in self._arguments
+    def place_of(self, session: ProxiedSession, said: Conversation) -> Place | None:
+        return self._places.get(session.caller + said.stored)
 
     def _wait(self, session: ProxiedSession, key: str) -> None:
         self._waiting[key] = [*self._waiting.get(key, [])[-_MOST_ALIKE:], session]
@@ -190,8 +194,9 @@ class SessionBook:
         return self._keyed(caller.user) if caller.user else ""
 
     def _stored(self, caller: Caller, who: str, said: Conversation) -> ProxiedSession:
-        """A conversation that has a name may be new. One that goes on from a reply is not."""
-        name, doubtful = caller.session, not said.appends
+        """It may be new if it has a name, or goes on from an agent with nothing to prune."""
+        name = caller.session
+        doubtful = not (said.appends or self._places.get(who + said.stored, Place()).unrouted)
         birth = self._birth(caller) if name else ""
         identity = Identity(name or self._keyed(said.stored), birth=birth, root=caller.root)
         return ProxiedSession(identity, who, named=bool(name), doubtful=doubtful)

@@ -6,18 +6,19 @@ nobody, so a turn that has been quiet for long is ended too.
 
 import time
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from smart_router.client.advisor import Advisor, RunningStep
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
-from smart_router.engine.conversation import ENDING_TOOLS, Conversation, Progress, Reply
+from smart_router.engine.conversation import ENDING_TOOLS, Conversation, Progress, Reply, ToolCall
 from smart_router.engine.dialogue import Dialogue
 from smart_router.engine.edit import Delivery, Edit
 from smart_router.engine.state import SessionState
 from smart_router.limits import MOST_RECORDED_CHARACTERS
 from smart_router.protocol import Mode, State
-from smart_router.proxy.sessions import Caller, ProxiedSession, SessionBook, Thread
+from smart_router.proxy.sessions import Caller, Place, ProxiedSession, SessionBook, Thread
 from smart_router.rehearsal.rehearser import Rehearser
 
 _QUIET_SECONDS = 300  # a turn whose tool runs for longer is recorded as two
@@ -36,7 +37,11 @@ class ModelCall:
     step: RunningStep
     edit: Edit  # for the first request to the model
     heard: Conversation  # as the request has it. The step's has what we know beside.
-    claimed: bool
+    generates: bool
+
+    @property
+    def claimed(self) -> bool:
+        return self.generates and bool(self.heard.tools.prunable)
 
 
 class Steering:
@@ -49,6 +54,15 @@ class Steering:
         self._sessions = SessionBook(secret)
         self._open: dict[Thread, tuple[ProxiedSession, float]] = {}  # the quietest first
 
+    def follows(self, heard: Conversation, *, generates: bool) -> bool:
+        """Whether a request must be read, and not only relayed, though it has nothing to prune.
+
+        A stored conversation may hold a call of ours that needs its result, or pass to an agent
+        with many tools. And any reply may be a summary, which must not be taken for an opening.
+        """
+        wants_the_reply = heard.abilities.resumes or self.advisor.model_words is not None
+        return bool(heard.stored) or (generates and wants_the_reply)
+
     async def begin(
         self, heard: Conversation, caller: Caller, upstream: str, *, generates: bool
     ) -> ModelCall:
@@ -56,10 +70,12 @@ class Steering:
         claim = generates and bool(heard.tools.prunable)
         session = self._sessions.find(caller, heard, claim=claim)
         thread, conversation = self._thread(session, caller, heard, claim=claim)
-        policy = await self.link.current_state(self.deadline_seconds)
-        policy = policy if heard.tools.prunable else _NOT_ROUTED
-        agent = thread.dialogue.identity.agent
-        context = self.advisor.context(policy, agent, heard.model, upstream)
+        if heard.tools.prunable:
+            policy = await self.link.current_state(self.deadline_seconds)
+            agent = thread.dialogue.identity.agent
+            context = self.advisor.context(policy, agent, heard.model, upstream)
+        else:
+            context = self.advisor.context(_NOT_ROUTED)
         async with thread.deciding:
             dialogue, stop = thread.dialogue, conversation.stops[-1]
             state, seen = dialogue.state, dialogue.state.seen
@@ -74,7 +90,7 @@ class Steering:
             edit = await step.begin(self.deadline_seconds * patience)
         if claim and not context.disabled:
             self._keep_open(session, thread)
-        return ModelCall(session, thread, step, edit, heard, claim)
+        return ModelCall(session, thread, step, edit, heard, generates)
 
     def _thread(
         self, session: ProxiedSession, caller: Caller, heard: Conversation, *, claim: bool
@@ -83,42 +99,53 @@ class Steering:
         continuing = len(heard.stops) > 1 or bool(heard.stored)
         agent = caller.agent or self._sessions.agent_of(heard)
         thread = session.thread_of(agent, tools, continuing=continuing and not caller.agent)
-        if thread is None and not tools:
+        if thread is None and heard.stored and not tools:
             thread = next(reversed(session.threads.values()), None)
         takes_over = thread is None and bool(session.threads)
         if thread is None:
             thread = Thread(Dialogue(session.identity._replace(agent=agent)), tools)
-            if takes_over:
-                thread.progress = next(reversed(session.threads.values())).progress
             if claim:
                 session.threads[agent] = thread
-        # Several messages at once may be a summary of an earlier conversation, and then a new turn.
-        is_alone = sum(message.role != "system" for message in heard.messages) == 1
         if not heard.stored:
+            # Several messages at once may be a summary of earlier ones, and then a new turn.
+            roles = [message.role for message in heard.messages if message.role != "system"]
+            heard.opens = roles[0] == "user" and roles.count("user") == 1
             heard.late = session.doubtful and not heard.takes_over_at(last)
-            heard.opens = is_alone and not self._sessions.was_an_argument(last.progress.message)
             return thread, heard.at(last.progress, opens=heard.opens) if takes_over else heard
-        progress = thread.progress
+        progress, opens, _ = self._sessions.place_of(session, heard) or thread.place
         if not last.progress.step and last.progress.turn >= 0:
             progress = progress.after_message(last.progress.message)
         # Every request to a stored `conversation` gives the same id.
         stored = f"{heard.stored} {thread.replies}" if heard.appends else heard.stored
-        return thread, replace(heard, stored=stored, late=session.doubtful).at(progress)
+        return thread, replace(heard, stored=stored, late=session.doubtful).at(
+            progress, opens=opens
+        )
 
     def answered(self, call: ModelCall, reply: Reply, delivery: Delivery) -> None:
+        session, thread, calls = call.session, call.thread, delivery.calls(reply)
+        if call.generates and call.heard.abilities.resumes:
+            self._note_stored(call, calls, delivery.ids)
         if not call.claimed:
             return
-        session, thread, conversation = call.session, call.thread, call.step.conversation
-        calls = delivery.calls(reply)
         self._sessions.expect(session, call.heard, delivery.gists, delivery.ids)
-        self._sessions.note_arguments(calls)
-        if conversation.abilities.resumes:
-            thread.progress = _brief(conversation.stops[-1].progress).after_reply(calls)
-            thread.replies += 1
         if not call.step.context.disabled:
             self._keep_open(session, thread)
         if not reply.waits and all(made.name.startswith(ENDING_TOOLS) for made in calls):
             self._end_turn(thread)
+
+    def _note_stored(self, call: ModelCall, calls: list[ToolCall], ids: Sequence[str]) -> None:
+        """The next request may name this reply, and leave out all that came before."""
+        session, thread, conversation = call.session, call.thread, call.step.conversation
+        progress = _brief(conversation.stops[-1].progress).after_reply(calls)
+        unrouted = not (session.threads or conversation.late)
+        thread.place = Place(progress, conversation.opens, unrouted)
+        thread.replies += 1
+        names = [call.heard.stored] if call.heard.appends else ids
+        self._sessions.note_place(session, names, thread.place)
+        if session.threads and not call.claimed:
+            self._sessions.expect(session, call.heard, (), ids)
+            if call.heard.appends:  # the results that it waited for have gone with this request
+                thread.dialogue.state = thread.dialogue.state.changed(waiting=[])
 
     def unanswered(self, call: ModelCall) -> None:
         if call.claimed:
