@@ -35,7 +35,7 @@ def routed():
     [
         ("langchain gpt-5.4", 1),
         ("pydantic_ai anthropic:claude-sonnet-4-6", 1),
-        # These have one number for both, which must be the bill. The page on frameworks says so.
+        # These have one number for both, which must be the bill.
         ("langchain claude-sonnet-4-6", 2),
         ("pydantic_ai openai:gpt-5.4", 2),
         ("pydantic_ai google:gemini-3.5-flash", 2),
@@ -48,6 +48,18 @@ def test_a_client_reads_its_bill_and_its_context(client, counted_calls, routed, 
     hidden, last = (each.tokens for each in model.prompts)
     assert told["billed"] == hidden + last
     assert round(told["context"] / last) == counted_calls
+
+
+@pytest.mark.parametrize(
+    "client",
+    ["langchain claude-haiku-4-5", "pydantic_ai openai:gpt-4o", "pydantic_ai google:gemma"],
+)
+def test_a_client_with_one_number_for_both_gets_every_tool_in_a_long_context(
+    client, routed, running
+):
+    model, env = routed
+    running.run("agents/reading_counts.py", *client.split(), "16000", env=env)
+    assert [each.declared for each in model.prompts] == [["find_order", "cancel_order"]]
 
 
 @pytest.mark.parametrize(("calls", "compacts"), [([95_000, 95_000], False), ([190_000], True)])

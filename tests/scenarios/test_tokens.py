@@ -8,7 +8,7 @@ from tests.proxy.servers import wants
 from tests.proxy.wire import Reply
 from tests.scenarios import rules
 from tests.scenarios.rows import on
-from tests.scenarios.world import next_request, searches
+from tests.scenarios.world import ORDER, next_request, searches
 
 CACHE = {"cached_tokens": 600, "cache_write_tokens": 300}
 THOUGHTS = {"reasoning_tokens": 5}
@@ -139,6 +139,19 @@ def test_a_hidden_step_does_not_make_the_conversation_look_twice_as_long(world, 
 
     (told,), last = agent.usage, world.prompts[-1].tokens
     assert last <= (told.get("total_tokens") or told["prompt_token_count"]) < 1.2 * last
+
+
+@on(name=("chat", "older_claude"))
+def test_a_client_with_one_number_for_bill_and_context_is_not_made_to_compact_early(world, model):
+    agent = world.agent(model="gpt-4o" if world.row.api == "chat" else "claude-sonnet-4-5")
+    agent.headers["User-Agent"] = "langchain-anthropic/1.9"
+    agent.say("where is my order")
+    assert "track_parcel" not in world.prompts[-1].offered
+    model.will(wants("track_parcel"))
+    agent.say("It has not come. " * 17_000)
+
+    assert agent.ran == [("track_parcel", ORDER)]
+    assert len(world.prompts) == len(agent.usage)  # there was no hidden step
 
 
 COUNTING = {

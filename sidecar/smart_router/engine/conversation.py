@@ -194,6 +194,7 @@ class Conversation:
     appends: bool = False  # it adds each request and reply to that same id
     uncounted: bool = False  # the reply would come without token counts
     # What a front end knows better than the messages do:
+    window: int | None = None  # the model's, if the agent takes a reply's bill for its context
     placed: bool = False  # the last stop's progress is the front end's, and no other's is known
     late: bool = False  # the model has answered before, and we cannot know with which tools
     opens: bool = False  # nothing shows that the user has sent a message before this one

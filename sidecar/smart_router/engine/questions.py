@@ -32,6 +32,8 @@ from smart_router.session.instruction import read_instruction
 
 Question = RouteRequest | TopUpRequest | SearchRequest
 
+_CROWDED_SHARE = 1 / 3  # twice this is still less than the share at which agents compact
+
 
 def catch_up(
     dialogue: Dialogue, conversation: Conversation, context: Context
@@ -86,7 +88,7 @@ def _route(
     dialogue: Dialogue, conversation: Conversation, stop: Stop, context: Context
 ) -> Generator[Question, Any, None]:
     tools, message = conversation.tools, stop.progress.message
-    skip = _ruled_out(dialogue.state, conversation, message, context)
+    skip = _ruled_out(dialogue.state, conversation, stop, context)
     instruction = instruction_of(conversation)
     reply: RouteReply | None = yield RouteRequest(
         **_who(dialogue.identity),
@@ -146,19 +148,29 @@ def routed_by(state: SessionState, reply: RouteReply, tools: Toolset) -> Session
 
 
 def _ruled_out(
-    state: SessionState, conversation: Conversation, message: str, context: Context
+    state: SessionState, conversation: Conversation, stop: Stop, context: Context
 ) -> Reason | None:
     """Why this session cannot be pruned, whatever the router thinks."""
     if state.route is None and (conversation.late or state.seen):
         return Reason.LATE
-    if _is_too_long(message):
+    if _is_too_long(stop.progress.message):
         return Reason.FAIL_OPEN
     if not context.habits.server.takes_edits(context.now):
         return Reason.REFUSED
     endings = context.habits.endings
     if conversation.must_call and endings.among(conversation.tools, context.now) is None:
         return Reason.LOWCONF
-    return None
+    return Reason.CHEAP if _is_crowded(conversation, stop, conversation.tools.prunable) else None
+
+
+def _is_crowded(conversation: Conversation, stop: Stop, lacking: frozenset[str]) -> bool:
+    """Whether a hidden step, which doubles the bill, could make the agent compact early."""
+    if conversation.window is None:
+        return False
+    tools = conversation.tools
+    spared = sum(map(tools.sizes.__getitem__, lacking))
+    prompt = tools.tokens - spared + instruction_of(conversation).tokens + stop.tokens
+    return prompt > max(conversation.window * _CROWDED_SHARE, spared)
 
 
 def _is_too_long(message: str) -> bool:
@@ -205,7 +217,9 @@ def _top_up(
         return
     instruction = instruction_of(conversation)
     reply: TopUpReply | None = None
-    if not _is_too_long(progress.message):
+    if _is_crowded(conversation, stop, lacking):
+        reply = TopUpReply(tools=sorted(lacking))  # so the model has nothing left to ask for
+    elif not _is_too_long(progress.message):
         reply = yield TopUpRequest(
             agent=dialogue.identity.agent,
             catalog="",

@@ -38,6 +38,13 @@ _NEW_GEMINI = re.compile(
     re.escape(BUILT_IN["gemini"])
     + r"/v1beta(/models/gemini-(?:[3-9]|(?:pro|flash|flash-lite)-latest)[^/:]*:\w+Content\b.*)"
 )
+# The least of each kind of model, in tokens. The first pattern that matches decides.
+_WINDOWS = {
+    r"gemini|gpt-(4\.1|5\.[5-9]|[6-9])|claude-([a-z]+-[5-9]|(opus|sonnet)-4-[6-9])": 1_000_000,
+    r"gpt-5(?!\.3)": 400_000,
+    r"claude": 200_000,
+    r"": 128_000,
+}
 
 # For what nothing of ours can restore, by the name of the event that counts it.
 ADVICE = {
@@ -106,6 +113,14 @@ def checks_a_streams_end(headers: Headers, url: str, body: Json) -> bool:
     if _AGENTS_SDK.match(headers.get("user-agent", "")):
         return url == _OPENAI_CHAT  # with Responses, it checks behind any base URL
     return url in (_OPENAI_CHAT, _OPENAI_RESPONSES) and _is_langchain(headers, body)
+
+
+def window_seen_by(headers: Headers, api: str, model: str) -> int | None:
+    """The model's context window, if the client has one number for its bill and its context."""
+    client = headers.get("user-agent", "")
+    if "langchain-" not in client and ("pydantic-ai/" not in client or api == "messages"):
+        return None
+    return next(size for name, size in _WINDOWS.items() if re.search(name, model[:_LONGEST_NAME]))
 
 
 def restored_url(headers: Headers, url: str) -> str:

@@ -141,6 +141,7 @@ class Handler:
         )
         if not (heard.stops and is_read):
             return None
+        heard.window = clients.window_seen_by(headers, endpoint.dialect.name, heard.model)
         caller = clients.caller_of(headers, request.query, parsed)
         call = await self._steering.begin(
             heard, caller, target.upstream, generates=endpoint.generates

@@ -8,8 +8,8 @@ from langchain_openai import ChatOpenAI
 from pydantic_ai import Agent
 from pydantic_ai._context_size import context_tokens
 
-client, model = sys.argv[1:]
-QUESTION = "Where is order 7? " * 500
+client, model, *length = sys.argv[1:]
+QUESTION = "Where is order 7? " * int(*length or [500])
 
 
 def find_order(id: str) -> str:
