@@ -12,6 +12,8 @@ from smart_router_operator.kube.workloads import RefusedWorkload
 from tests.support.cli import run
 
 SIDECAR = {"name": "smart-router", "image": "smart-router:0.1.0", "restartPolicy": "Always"}
+ROLLOUT = {"name": "smart-router-rollout"}
+NAME_TAKEN = {"smartrouter.dev/warning": "no sidecar: the pod already uses the name smart-router"}
 RUNNING = {"state": {"running": {}}}
 OOM = {"terminated": {"reason": "OOMKilled"}}
 
@@ -109,8 +111,13 @@ ERRORS = {
         "sidecar-missing",
         "Bad port.",
     ),
+    "the app's own container has our name": (
+        {"pods": [pod(sidecar={"name": "smart-router"}, annotations=NAME_TAKEN)]},
+        "sidecar-missing",
+        "already uses the name",
+    ),
     "restartPolicy dropped": (
-        {"pods": [pod(sidecar={"name": "smart-router"})]},
+        {"pods": [pod(sidecar={"name": "smart-router", "volumeMounts": [ROLLOUT]})]},
         "sidecar-restart-policy",
         "webhook",
     ),
@@ -319,7 +326,7 @@ def test_each_problem_gives_one_finding_with_its_fix(case):
 def test_pods_that_share_a_problem_share_a_finding():
     pods = [pod("sound"), *(pod(name, sidecar=None) for name in "edcba")]
     (finding,) = diagnose(replace(HEALTHY, pods=pods))
-    assert finding.problem.startswith("In 5 of 6 pods (a, b, c, ...), the sidecar is missing")
+    assert finding.problem.startswith("In 5 of 6 pods (a, b, c and 2 more), the sidecar is missing")
 
 
 @pytest.mark.parametrize(

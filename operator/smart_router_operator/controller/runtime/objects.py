@@ -180,8 +180,7 @@ def _pod(body: Json, common: Json) -> Pod:
     agent_started = any(map(_has_run, status.get("containerStatuses") or ()))
     url, trouble, blockage = None, notes.get(names.WARNING_ANNOTATION), None
     if sidecar:
-        containers = status.get("initContainerStatuses") or ()
-        ours: Json = next((it for it in containers if it["name"] == sidecar["name"]), {})
+        ours = sidecar_status(body)
         url = _status_url(sidecar, ours, status.get("podIP"))
         trouble = _trouble(ours) if sidecar.get("restartPolicy") else _STRIPPED
         since = created
@@ -202,6 +201,11 @@ def _pod(body: Json, common: Json) -> Pod:
         proxied=sidecar is not None and has_proxy(sidecar),
         not_proxied=notes.get(names.NOT_PROXIED_ANNOTATION),
     )
+
+
+def sidecar_status(pod: Json) -> Json:
+    containers = pod.get("status", {}).get("initContainerStatuses") or ()
+    return next((each for each in containers if each["name"] == names.SIDECAR_CONTAINER), {})
 
 
 def _has_run(container: Json) -> bool:
