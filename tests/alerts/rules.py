@@ -106,7 +106,7 @@ def test_a_stripped_restart_policy_is_named_while_the_pods_go_without_the_sideca
 
 @pytest.mark.parametrize("leads", [True, False])
 def test_missing_rights_are_not_blamed_on_the_watches_or_the_lease(install, leads):
-    install.world.observed.missing_rights = ("list pods",)
+    install.world.observed.missing_rights = "list pods"
     for each in install.replicas.values():
         each.missing_rights.set(1)
         each.ready.set(0)

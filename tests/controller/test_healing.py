@@ -113,7 +113,7 @@ def test_a_sidecar_that_cannot_record_says_why(live, cause, reason):
 
 def test_the_stores_and_the_operators_own_faults_show_on_an_idle_app(live):
     live.observed.store_fault = Fault("StoreFull", "It is full")
-    live.observed.missing_rights = ("delete pods",)
+    live.observed.missing_rights = "delete pods"
     live.reconcile()
     conditions = live.conditions(*HOLDOUT)
     assert conditions["NotRecording"]["reason"] == "StoreFull"

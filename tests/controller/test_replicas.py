@@ -66,7 +66,7 @@ class Authorizer:
 async def test_a_right_is_missing_only_if_no_authorizer_grants_it():
     monitors = Monitors(Authorizer(), ClusterCache(), list)
     await monitors.check_rights(["shop"])
-    assert monitors.missing_rights == ("delete pods in shop",)
+    assert monitors.missing_rights == "delete pods in shop"
 
 
 async def test_a_store_is_down_after_three_silences_and_a_bucket_is_not_asked(unused_tcp_port):

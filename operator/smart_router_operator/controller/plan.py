@@ -29,6 +29,7 @@ from smart_router_operator.controller.lifecycle.rules import advance
 from smart_router_operator.controller.state import App, Generation, Installation, Object, Resource
 from smart_router_operator.controller.status.generation import (
     generation_status,
+    is_setback,
     orphan_status,
     standing,
 )
@@ -233,8 +234,7 @@ def _phase_events(app: App, lineage: Lineage, generation: Generation) -> Iterato
     # A withdrawal by the watchdog was announced with its record.
     if phase == generation.status.get("phase") or reason in ("WatchdogFailed", "Pending"):
         return
-    only_lost = phase is Phase.REJECTED and generation.record.trigger == "schedule"
-    warning = (phase in (Phase.FAILED, Phase.REJECTED) and not only_lost) or reason == "JobWaiting"
+    warning = is_setback(generation, phase) or reason == "JobWaiting"
     yield Event(generation, reason if phase is Phase.PENDING else phase, message, warning)
     if not generation.is_applied and phase in (Phase.LIVE, Phase.FAILED, Phase.REJECTED):
         applied = lineage.line_of(generation).applied

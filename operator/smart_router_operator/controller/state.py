@@ -212,7 +212,7 @@ class App:
     rules: tuple[NamespaceRule, ...] = ()
     refused_workloads: tuple[RefusedWorkload, ...] = ()
     store_fault: Fault | None = None
-    missing_rights: tuple[str, ...] = ()  # the operator's
+    missing_rights: str = ""  # the operator's, such as "delete pods in shop"
 
     @property
     def pause(self) -> InjectionPause | None:

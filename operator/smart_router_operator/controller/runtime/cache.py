@@ -5,7 +5,6 @@ an object wins, so a reconcile always sees what the one before it wrote.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -85,8 +84,8 @@ class ClusterCache:
         entry = self._entries.get(address)
         return entry is not None and entry.app is not None
 
-    def apps(self) -> Iterator[AppKey]:
-        return iter([key for key in self._apps if _apps_only(key)])
+    def apps(self) -> list[AppKey]:
+        return [key for key in self._apps if _apps_only(key)]
 
     def app(self, key: AppKey) -> App:
         keys = key, AppKey(key.namespace, objects.WHOLE_NAMESPACE)

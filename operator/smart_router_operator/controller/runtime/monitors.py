@@ -19,6 +19,7 @@ from smart_router_operator.kube import workloads
 from smart_router_operator.kube.client import AsyncCluster
 from smart_router_operator.kube.requests import Json, Kind, WriteRequest
 from smart_router_operator.kube.workloads import RefusedWorkload
+from smart_router_operator.printing import some
 
 _SILENCES_BEFORE_DOWN = 3  # fewer may be a restart
 _STORE_FULL = Fault("StoreFull", "The store is full. Enlarge it, or lower history.retentionDays")
@@ -50,7 +51,7 @@ class Monitors:
         self, api: AsyncCluster, cache: ClusterCache, changed: Callable[[Iterable[AppKey]], None]
     ) -> None:
         self.store_fault: Fault | None = None
-        self.missing_rights: tuple[str, ...] = ()
+        self.missing_rights = ""
         self.refused: dict[AppKey, tuple[RefusedWorkload, ...]] = {}
         self._api, self._cache, self._changed = api, cache, changed
         self._refusals: dict[str, Json] = {}  # each workload's latest Event, by the workload's UID
@@ -105,13 +106,10 @@ class Monitors:
             self._changed(self._cache.apps())
 
     async def check_rights(self, scopes: Sequence[str | None]) -> None:
-        found = await _missing_rights(self._api, scopes)
-        if more := found[_RIGHTS_SHOWN:]:
-            found = [*found[:_RIGHTS_SHOWN], f"and {len(more)} more"]
-        if found:
-            _log.error("the operator lacks these rights: %s", ", ".join(found))
-        if tuple(found) != self.missing_rights:
-            self.missing_rights = tuple(found)
+        if found := some(await _missing_rights(self._api, scopes), _RIGHTS_SHOWN):
+            _log.error("the operator lacks these rights: %s", found)
+        if found != self.missing_rights:
+            self.missing_rights = found
             self._changed(self._cache.apps())
 
 

@@ -108,7 +108,7 @@ class _Operator:
     def _why_not_ready(self) -> Fault | None:
         """An operator that could not undo its own harm must not inject."""
         if missing := self._monitors.missing_rights:
-            return Fault(OPERATOR_FORBIDDEN, f"it lacks these rights: {', '.join(missing)}")
+            return Fault(OPERATOR_FORBIDDEN, f"it lacks these rights: {missing}")
         if refusal := self._lease and self._lease.refusal:
             return Fault(OPERATOR_FORBIDDEN, f"it lacks the right to its Lease: {refusal}")
         failure = self._not_loaded or self._watches.failure
@@ -184,7 +184,7 @@ class _Operator:
         await loaded.wait()
         while True:
             # Spread over the period, so that a real change never queues behind every app.
-            apps = list(self._cache.apps())
+            apps = self._cache.apps()
             for key in apps:
                 await asyncio.sleep(_RESYNC_SECONDS / len(apps))
                 self._enqueue([key])

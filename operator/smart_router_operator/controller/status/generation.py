@@ -51,6 +51,12 @@ def standing(app: App, lineage: Lineage, generation: Generation) -> Standing:
     return Standing(Phase.SUPERSEDED, "Superseded", message)
 
 
+def is_setback(generation: Generation, phase: Phase) -> bool:
+    """Whether a person should look. A scheduled successor that was no better is routine."""
+    is_routine = phase is Phase.REJECTED and generation.record.trigger == "schedule"
+    return phase in (Phase.FAILED, Phase.REJECTED) and not is_routine
+
+
 def _unfinished(app: App, line: Line) -> Standing:
     job = app.job(training_job_name(line.head, line))
     if job is None and line.applied.spec.suspend:
@@ -152,9 +158,9 @@ def _readiness(app: App, generation: Generation, own: Standing) -> list[Conditio
         return ready(own.reason, own.message)
     if own.reason in ("Training", "Pending", "JobWaiting"):
         return not_ready(own.reason, own.message, RECONCILING)
-    only_lost = own.phase is Phase.REJECTED and generation.record.trigger == "schedule"
-    stalled = own.phase in (Phase.FAILED, Phase.REJECTED) and not only_lost
-    return not_ready(own.reason, own.message, STALLED if stalled else None)
+    return not_ready(
+        own.reason, own.message, STALLED if is_setback(generation, own.phase) else None
+    )
 
 
 def _of_line(app: App, lineage: Lineage, line: Line) -> list[Condition]:

@@ -151,7 +151,7 @@ def _bill_may_rise(
 
 def _forbidden(app: App) -> Iterator[Condition]:
     if app.missing_rights:
-        message = f"The operator lacks these rights: {', '.join(app.missing_rights)}"
+        message = f"The operator lacks these rights: {app.missing_rights}"
         yield true(statuses.OPERATOR_FORBIDDEN, "MissingRights", f"{message}. It injects no pods")
 
 
