@@ -1,18 +1,26 @@
 """The parts that wait and talk: watches, workers, the API client and the poll of sidecars."""
 
 import asyncio
+import ssl
 from dataclasses import replace
 from itertools import chain, repeat
 
 import pytest
+import trustme
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from kubernetes.client import Configuration
 
 from smart_router.storage.rollout import Rollout
+from smart_router.storage.store import StoreAddress
 from smart_router_operator.controller.runtime.cache import ClusterCache
 from smart_router_operator.controller.runtime.metrics import OperatorMetrics
-from smart_router_operator.controller.runtime.process import health_app, webhook_app
+from smart_router_operator.controller.runtime.process import (
+    OperatorSettings,
+    health_app,
+    webhook_app,
+    with_store_ca,
+)
 from smart_router_operator.controller.runtime.reconciler import AppWorkers
 from smart_router_operator.controller.runtime.status_poller import StatusPoller
 from smart_router_operator.controller.runtime.watches import Watches
@@ -169,6 +177,15 @@ async def test_sidecars_are_asked_until_they_agree_and_nonsense_is_unknown():
                 "slow": mode
             }
         await sidecars.close()
+
+
+def test_the_stores_ca_may_have_a_comment_in_any_script(tmp_path):
+    pem = trustme.CA().cert_pem.bytes().decode()
+    (tmp_path / "ca.crt").write_text(f"# Főtanúsítvány\n{pem}", encoding="utf-8-sig")
+    installation = replace(INSTALLATION, store=StoreAddress(url="https://store"))
+    settings = OperatorSettings(installation, tmp_path, (), None, 0, 0)
+    trust = ssl.create_default_context(cadata=with_store_ca(settings).store.ca)
+    assert len(trust.get_ca_certs()) == 1
 
 
 @pytest.mark.parametrize(

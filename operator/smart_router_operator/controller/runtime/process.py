@@ -59,7 +59,7 @@ class OperatorSettings:
 class _Operator:
     def __init__(self, settings: OperatorSettings, stack: AsyncExitStack) -> None:
         self._settings, self._stack = settings, stack
-        self._installation = _with_store_ca(settings)
+        self._installation = with_store_ca(settings)
         self._certificate = Certificate(settings.tls_dir / "tls.crt", settings.tls_dir / "tls.key")
         self._metrics, self._cache = OperatorMetrics(), ClusterCache()
         self._api = AsyncCluster(own_cluster())
@@ -191,7 +191,7 @@ class _Operator:
             if not apps:
                 await asyncio.sleep(_RESYNC_SECONDS)
             try:
-                self._installation = _with_store_ca(self._settings)
+                self._installation = with_store_ca(self._settings)
                 await self._watches.audit(_EVENT_GRACE_SECONDS)
             except (ApiError, InputError) as error:  # a restart would mend neither
                 _log.warning("cannot resync: %s", error)
@@ -211,13 +211,14 @@ def _log_failure(doing: str, error: ApiError) -> None:
     _log.warning("cannot %s%s, and will try again: %s", doing, hint, error)
 
 
-def _with_store_ca(settings: OperatorSettings) -> Installation:
+def with_store_ca(settings: OperatorSettings) -> Installation:
     url, file = settings.installation.store.url, settings.tls_dir / "ca.crt"
     if url.startswith("gs://"):
         return settings.installation
     try:
-        ca = file.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
+        # Python takes PEM only as ASCII, and a bundle's comments may name a CA in any script.
+        ca = file.read_text(encoding="ascii", errors="ignore")
+    except OSError as error:
         raise InputError(
             f"sidecars need the store's CA, and {file} is unreadable: {error}"
         ) from error
