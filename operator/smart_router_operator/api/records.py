@@ -23,7 +23,7 @@ class Withdrawal(Wire):
 
     at: datetime
     message: str
-    last_number: int  # of its line at the time: any later successor is the answer to it
+    last_number: int  # of its line then; a higher one means that a successor has started
 
 
 class Reading(Wire):
@@ -104,5 +104,5 @@ class InjectionPause(Wire):
         return bool(self.held_by) or now < self.until
 
     def ended(self, now: datetime) -> Self:
-        """Early, because something has changed. So the next one starts short again."""
+        """Ends it early, because its cause may be gone. The next pause starts short again."""
         return self.model_copy(update={"until": now, "held_by": [], "count": 0})

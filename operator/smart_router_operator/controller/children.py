@@ -83,7 +83,7 @@ class Children:
     def __init__(self, app: App, lineage: Lineage, installation: Installation) -> None:
         self._app, self._lineage, self._installation = app, lineage, installation
         self.rollout = _rollout_of(app, lineage, installation)
-        # What sidecars are told. With nothing loaded, one that kept crashing needs little memory.
+        # Sidecars get `served`. While one keeps crashing, that has no router, to free memory.
         idle = {"split": Split(), "generation": None} if must_idle(app) else {}
         self.served = self.rollout.model_copy(update=idle)
 

@@ -50,7 +50,7 @@ def _database_url(secret: Mounted) -> str:
         url = Path(secret.path).read_text(encoding="utf-8-sig").strip()
     except OSError as error:
         raise InputError(f"{secret.label}: {error.strerror}") from error
-    if not is_database(url):  # and it is not shown, since it may hold a password
+    if not is_database(url):  # the message leaves it out, since it may hold a password
         raise InputError(f"{secret.label} must hold a URL such as postgresql://USER@HOST/NAME")
     return url
 

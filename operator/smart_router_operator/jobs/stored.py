@@ -51,7 +51,7 @@ def add_report(store: Store, keys: Keys, generation: str, data: bytes, now: date
 
 def prune_recordings(store: Store, keys: Keys, days: int, now: datetime) -> None:
     """Deletes what sidecars wrote on every day that ended over `days` ago."""
-    oldest_kept = now - timedelta(days=min(days, 365 * 100))
+    oldest_kept = now - timedelta(days=days)
     for prefix in (keys.history, keys.catalogs, keys.budget):
         for entry in store.entries(prefix):
             if entry.key < day_prefix(prefix, oldest_kept):

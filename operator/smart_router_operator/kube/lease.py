@@ -17,7 +17,8 @@ from smart_router_operator.kube.requests import Json, Kind, WriteRequest
 
 RENEW_SECONDS = 2
 _DURATION_SECONDS = 15
-_LEADING_SECONDS = 8  # after the last renewal. A pause and an attempt may add 5 more
+# How long a holder leads after its last renewal. It may notice 5 s late, which is still in time.
+_LEADING_SECONDS = 8
 _ATTEMPT_SECONDS = 3
 _log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class Lease:
         return self._renewed_at is not None and self._clock() - self._renewed_at < _LEADING_SECONDS
 
     async def release(self) -> None:
-        with suppress(ApiError, TimeoutError):  # it then runs out
+        with suppress(ApiError, TimeoutError):  # a Lease that is not handed back runs out
             async with asyncio.timeout(_ATTEMPT_SECONDS):
                 found = await self._api.get(Kind.LEASE, self._namespace, self._name)
                 if found and found["spec"].get("holderIdentity") == self._identity:

@@ -74,10 +74,10 @@ class Space:
     def taking(self, caller: Caller, size: int) -> Iterator[None]:
         """Counts a write from its start, so that many at once cannot pass the quota together."""
         volume, namespace = shutil.disk_usage(self._root), caller.namespace
-        if volume.free - size < _reserve(volume.total) * caller.is_sidecar:
+        if volume.free - size < (_reserve(volume.total) if caller.is_sidecar else 0):
             raise StoreFullError(FULL_MESSAGE)
         quota, taken = self._quota.bytes_of(volume.total), _on_disk(size)
-        if self._held[namespace] + taken > quota - _reserve(quota) * caller.is_sidecar:
+        if self._held[namespace] + taken > quota - (_reserve(quota) if caller.is_sidecar else 0):
             raise StoreQuotaError(
                 f"the namespace {namespace} has filled its quota of {quota / MIB:,.1f} MiB in the "
                 "store: raise the chart's store.namespaceQuota, or lower history.retentionDays"
@@ -99,6 +99,7 @@ class Space:
 
 
 def _reserve(limit: int) -> int:
+    """The part of a limit that only Jobs may use."""
     return min(limit // 10, _MAX_RESERVE_BYTES)
 
 

@@ -8,7 +8,8 @@ from smart_router_operator.api import names
 from smart_router_operator.api.records import Trigger
 from smart_router_operator.controller.state import App, Generation
 
-_SETTLING = timedelta(seconds=30)  # until then, a sidecar may speak of the artifact before
+# For this long after a training, a sidecar's report of damage may be about the previous artifact.
+_SETTLING = timedelta(seconds=30)
 _FIRST_REPAIR_WAIT, _LONGEST_REPAIR_WAIT = timedelta(minutes=2), timedelta(days=1)
 
 

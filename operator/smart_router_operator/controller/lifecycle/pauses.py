@@ -60,7 +60,7 @@ def standing_refusals(app: App) -> list[RefusedWorkload]:
 
 
 def next_pause(app: App, installation: Installation, now: datetime) -> InjectionPause | None:
-    """The record as it should now be."""
+    """The app's pause as it should now be stored: begun, kept up, ended or forgotten."""
     pause, around = app.pause, surroundings(app, installation)
     if pause and pause.holds(now):
         if pause.surroundings != around or _another_sidecar_runs(app, pause):

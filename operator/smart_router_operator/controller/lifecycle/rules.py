@@ -27,7 +27,7 @@ from smart_router_operator.controller.state import App, Generation, Job
 from smart_router_operator.kube.requests import Kind
 
 KEPT_SUCCESSORS = 10  # of each line, beside those that are protected
-KEPT_BANS = 500  # 34 kB of an annotation's 256
+KEPT_BANS = 500  # they take 34 kB, and an object's annotations may take 256
 _Result = TypeVar("_Result", TrainResult, RetrainResult, WatchdogResult)
 _LOST = "the Job's pod was deleted before its result could be read"
 _MAX_ATTEMPTS = 5
@@ -174,7 +174,7 @@ def _judge(lineage: Lineage, line: Line, result: TrainResult) -> tuple[Outcome, 
         return "accepted", result.message
     if lineage.superseded(line):
         return "rejected", f"{live.name}, of a newer line, went Live meanwhile"
-    if line.head.record.repair and lineage.live_artifact_damaged:  # anything beats that
+    if line.head.record.repair and lineage.live_artifact_damaged:  # any router beats a damaged one
         return "accepted", result.message
     if result.outcome == "observing" or (result.outcome == "unvalidated" and live.trained):
         return "rejected", f"Too little history to replace {live.name}. {result.message}"

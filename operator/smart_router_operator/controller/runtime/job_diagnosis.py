@@ -12,7 +12,7 @@ _MAX_CAUSE = 600
 
 
 def needs_events(job: Job, pods: list[Json]) -> bool:
-    """A refused pod and a missing volume show nowhere else."""
+    """Whether the pods do not say why the Job waits. Some causes show only in Events."""
     newest = _newest(pods)
     silent = newest is None or (_phase(newest) == "Pending" and _waiting(newest) is None)
     return silent and not job.finished_at

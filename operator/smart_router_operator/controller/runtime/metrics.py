@@ -110,7 +110,7 @@ def _samples(statuses: list[Json]) -> Iterator[_Sample]:
         yield from (("pods", [state], count) for state, count in states.items())
     for status in statuses:
         yield from _dollars(status)
-        if "verdict" in status:  # or else its watchdog's figures are of an earlier epoch
+        if "verdict" in status:  # with no verdict, the watchdog's figures are of an earlier epoch
             yield from _causes(status["watchdog"])
         if "rehearsal" in status:
             yield from _rehearsed(status["rehearsal"])

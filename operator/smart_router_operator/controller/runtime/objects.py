@@ -43,11 +43,11 @@ _STRIPPED = (
 )
 _START_GRACE = timedelta(seconds=20)  # the kubelet tries a second time after 10 s
 _PROBE_GRACE = timedelta(seconds=45)
-_CRASHES = 3  # restarts, beside a running agent. The kubelet has then waited 30 s in all
+_CRASHES = 3  # restarts that count as a crash loop; the kubelet has then waited 30 s in all
 
 
 def app_of(kind: Kind, body: Json) -> AppKey | None:
-    """None if it is no concern of ours, or no longer."""
+    """The app that an object belongs to. None if it is not ours, has ended or is being deleted."""
     meta = body["metadata"]
     labels = meta.get("labels") or {}
     if kind is Kind.GENERATION:
@@ -249,7 +249,7 @@ def _trouble(ours: Json) -> str | None:
 
 
 def _blocking(sidecar: Json, ours: Json, since: datetime) -> Blockage | None:
-    """In a pod whose agent has been waiting to start."""
+    """How the sidecar holds up an agent that has been waiting to start, if it does."""
     if not sidecar.get("restartPolicy"):
         return Blockage("RestartPolicyStripped", _STRIPPED, since)
     if _waiting(ours) in PULL_FAILURES:
@@ -265,7 +265,7 @@ def _blocking(sidecar: Json, ours: Json, since: datetime) -> Blockage | None:
 
 
 def _crashing(ours: Json) -> Blockage | None:
-    """Beside a running agent, whose pod is not Ready while our container is down."""
+    """Whether the sidecar keeps crashing beside a running agent, which keeps its pod unready."""
     end = _last_end(ours)
     if ours.get("restartCount", 0) < _CRASHES or "running" in ours.get("state", {}):
         return None

@@ -28,7 +28,7 @@ from smart_router_operator.kube.requests import Kind
 
 _WAITING_SECONDS = 5  # no event comes when a Job's pod gets stuck, or a pod's grace runs out
 _RETRY_SECONDS = 15
-_MAX_WRITES_TO_ONE = 12  # in a pass. More, and something undoes them
+_MAX_WRITES_TO_ONE = 12  # in one pass; past that, something else must be undoing our writes
 _MAX_EVENT = 1024
 _PARALLEL_APPS = 8
 _FIRST_RETRY_SECONDS = 0.5
@@ -118,7 +118,7 @@ class Reconciler:
         app = replace(app, sightings=sightings or {}, refusals=this.refusals)
         due = plan(app, installation, now)
         self.sidecars.follow(app, Children(app, Lineage(app, now), installation).served)
-        # Or each restart of the operator would report every pod as unknown for a moment.
+        # Statuses wait for the first poll, or each restart would show every pod as unknown.
         return app, [it for it in due if it.verb != "status" or sightings is not None]
 
     async def _inspect(self, this: _Pass, job: Job) -> None:
@@ -132,7 +132,8 @@ class Reconciler:
             events = [it async for it in self.api.each(Kind.EVENT, namespace, fieldSelector=about)]
         if notes := job_diagnosis.notes(job, pods, events):
             write = writes.annotate(job, notes)
-            if names.ENDED_AT_ANNOTATION in notes:  # or it would hold up its CronJob's next run
+            # A Job that a mesh keeps running would hold up its CronJob's next run, so end it.
+            if names.ENDED_AT_ANNOTATION in notes:
                 write.body["spec"] = {"activeDeadlineSeconds": 1}
             await self._write(this, write)
 
@@ -147,7 +148,8 @@ class Reconciler:
     async def _write(self, this: _Pass, write: Write) -> bool:
         this.attempts[write.target] += 1
         if this.attempts[write.target] > _MAX_WRITES_TO_ONE:
-            return self._refused(this, write, "something else keeps changing it")
+            self._refused(this, write, "something else keeps changing it")
+            return False
         namespace = this.key.namespace
         address = Address(write.kind, namespace, write.name)
         try:
@@ -168,7 +170,7 @@ class Reconciler:
         return True
 
     async def _catch_up(self, this: _Pass, write: Write, error: ApiError) -> str | None:
-        """Mends the cache if the write failed because that was behind. Otherwise, the cause."""
+        """Mends the cache if the write failed because it was stale, or else returns the cause."""
         address = Address(write.kind, this.key.namespace, write.name)
         if error.status == 404 and write.verb != "create":
             self.cache.drop(address)
@@ -184,11 +186,10 @@ class Reconciler:
             self.cache.put(write.kind, fresh)
         return None
 
-    def _refused(self, this: _Pass, write: Write, why: str) -> bool:
+    def _refused(self, this: _Pass, write: Write, why: str) -> None:
         this.refusals[write.target] = why
         self.metrics.reconcile_errors.inc()
         _log.warning("%s/%s: cannot write %s %s: %s", *this.key, write.kind.title, write.name, why)
-        return False
 
     async def _post(self, namespace: str, event: Event) -> None:
         about, now = event.about, f"{self.clock():%Y-%m-%dT%H:%M:%SZ}"

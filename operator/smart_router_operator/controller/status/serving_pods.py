@@ -31,7 +31,7 @@ _REASONS = {
 
 
 def lags(seen: Sighting, rollout: Rollout) -> bool:
-    """It shows no sign of having read the rollout."""
+    """Whether the sidecar shows no sign of having read the rollout."""
     wanted = rollout.generation.name if rollout.generation else None
     behind = seen.status.generation != wanted and not seen.status.error
     return behind or seen.status.mode is not rollout.split.mode

@@ -106,7 +106,7 @@ def _every_container(spec: Json) -> list[Json]:
 
 
 def _ports(spec: Json, wishes: PodWishes) -> _Ports:
-    """They keep clear of those that the pod declares."""
+    """The sidecar's ports, which keep clear of those that the pod declares."""
     declared = (port for each in _every_container(spec) for port in each.get("ports") or ())
     taken = {port.get("containerPort") for port in declared}
 
@@ -176,7 +176,7 @@ def _env_patch(spec: Json, ports: _Ports, proxying: Proxying) -> list[Json]:
 
 
 def _annotate(pod: Json, notes: dict[str, list[str]]) -> list[Json]:
-    """A controller that creates a pod shows nobody the webhook's warnings."""
+    """Writes the warnings on the pod, since the controller that creates it discards them."""
     said = {name: "; ".join(lines) for name, lines in notes.items() if lines}
     value = (pod["metadata"].get("annotations") or {}) | said
     return [{"op": "add", "path": "/metadata/annotations", "value": value}] if said else []

@@ -25,7 +25,8 @@ from smart_router_operator.history.readers import fields
 from smart_router_operator.history.readers.calls.messages import tokens_in
 from smart_router_operator.history.readers.fields import Json, without_nulls
 
-# Never pruned, so never history. The plugin knows the later ones by class; a log has only names.
+# These are never pruned, so their calls are left out of a history. The plugin knows ADK's built-in
+# tools by their classes, but a log has only their names.
 ADK_OWN_TOOLS = CONTROL_NAMES | {
     *(FIND_TOOLS, RETRIEVE_ORIGINAL, "adk_request_confirmation", "adk_request_credential"),
     *("load_artifacts", "load_memory", "load_mcp_resource", "google_search_agent"),
@@ -159,7 +160,8 @@ class _Draft:
             for step in turn.steps[-1:]:
                 step.calls += 1
         elif event.text == FIND_TOOLS and not self.decision.keys() & {"owner", "birth", "topUp"}:
-            self.flags.add("missed")  # the first release did not say what it found
+            # Stored logs whose stamps lack those keys do not say what `find_tools` found.
+            self.flags.add("missed")
         self.replying = event.kind == "reply"
 
     def _reply(self, event: LoggedEvent, turn: _TurnDraft) -> None:
@@ -237,7 +239,7 @@ class _Conversation:
             self._open_runs.append((self._latest, event.time))
         elif event.kind == "end":
             del self._open_runs[-1:]
-            if not self._open_runs:  # or the request may belong to a run that overlaps this one
+            if not self._open_runs:  # while another run is open, the request may be its own
                 self._cancel_unanswered()
         elif event.kind == "request":
             self._unanswered[event.agent] = event

@@ -56,7 +56,8 @@ def decoded(value: Any) -> Any:
 def written_value(value: Any) -> Any:
     """Prompts and replies hold objects as JSON, or as Python prints them."""
     value = decoded(value)
-    if isinstance(value, str) and is_dump(value) and len(value) <= MIB:  # its tree is far larger
+    # The limit is there because a syntax tree takes many times the memory of its text.
+    if isinstance(value, str) and is_dump(value) and len(value) <= MIB:
         with (
             suppress(SyntaxError, MemoryError, *MALFORMED),
             warnings.catch_warnings(action="ignore"),

@@ -31,13 +31,11 @@ _SQLITE_URL = re.compile(r"sqlite(\+\w+)?:///([^?]*)")
 _COMPARED_CHARS = 200  # of an opening, which some logs cut there
 
 
-def read_history(
-    paths: Iterable[Location], label: str | None = None, *, score: str | None = None
-) -> list[Session]:
+def read_history(paths: Iterable[Location], *, score: str | None = None) -> list[Session]:
     """From files, folders, gs://, bq:// and databases, with each session's parts merged."""
     history = History()
     for path in paths:
-        history.read(path, label, score)
+        history.read(path, score=score)
     return history.sessions()
 
 
@@ -127,9 +125,9 @@ class History:
     def sessions(
         self, keep_stray_outcomes: bool = False, patterns: Sequence[re.Pattern[str]] = ()
     ) -> list[Session]:
-        """A stray outcome fits no session here. If kept, it is a part with no turns.
+        """A stray outcome is one whose session was not read. If kept, it is a part with no turns.
 
-        What `patterns` redact has no part in the ids that we make up.
+        Text that matches `patterns` is redacted before an id is derived from it.
         """
         with bulk_loading():
             parts, logged = self.records.parts, self.records.logged_sessions(patterns)
@@ -185,7 +183,7 @@ def _with_logged(
 
 
 def _are_one(known: Session, logged: Session) -> bool:
-    """Of two with one id. What either of them does not know cannot tell them apart."""
+    """Whether two sessions with one id are the same. A field that one lacks is no difference."""
     pairs = [(known.owner, logged.owner), (known.birth, logged.birth)]
     if not known.part:  # a recorded opening may be a text that the app chose to route on
         pairs.append((known.opening[:_COMPARED_CHARS], logged.opening[:_COMPARED_CHARS]))

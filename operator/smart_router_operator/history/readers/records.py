@@ -105,7 +105,10 @@ class Records:
             self._add_analytics(record)
         elif not has_list(record, "messages") and (found := trace_records(record)) is not None:
             for each in found:
-                self.scores.add(each) if isinstance(each, LoggedScore) else self._traces.add(each)
+                if isinstance(each, LoggedScore):
+                    self.scores.add(each)
+                else:
+                    self._traces.add(each)
         elif (body := request_in(record)) is not None:
             self._add_row(record, body)
         elif has_list(record, "events"):
@@ -151,7 +154,7 @@ class Records:
             self.scores.add_outcome(LoggedScore(OUTCOME, row["outcome"], call.time, _mark(call)))
 
     def _calls(self) -> list[LoggedCall]:
-        """Hands them over, so that their memory can be used again for the sessions."""
+        """Keeps no reference to the calls, so that each is freed once its session is made."""
         self._maker.forget_messages()
         rows, self._rows = self._rows, {}
         return [*rows.values(), *self._traces.calls()]

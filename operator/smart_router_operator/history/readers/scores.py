@@ -76,7 +76,7 @@ class Scores:
         except (TypeError, ValueError):
             self._notes.add(f"Left out {{}} scores named {score.name}, since they are not numbers.")
             return None
-        if not 0 <= value <= 1:  # then a 1 may be the worst of five
+        if not 0 <= value <= 1:  # on a scale of 1 to 5, even a 1 would be misread
             raise InputError(
                 f"the score {score.name} has the value {value:g}, and an outcome runs from 0 to 1"
             )

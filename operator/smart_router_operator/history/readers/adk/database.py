@@ -56,7 +56,8 @@ def _copy(source: Path | IO[bytes], copy: Path) -> None:
         with copy.open("wb") as file:
             shutil.copyfileobj(source, file)
         return
-    # With a journal beside it, the database is in use. With none, nothing need be made beside it.
+    # A database with no journal is not in use. Opened as immutable, it needs no lock file, so a
+    # read-only volume works.
     source = source.resolve()
     in_use = any(Path(f"{source}-{journal}").exists() for journal in ("wal", "journal"))
     uri = f"{source.as_uri()}?mode=ro&immutable={int(not in_use)}"
@@ -136,7 +137,7 @@ async def _read(service: BaseSessionService, apps: Iterable[str], take: Take) ->
             found = await service.get_session(
                 app_name=app, user_id=listed.user_id, session_id=listed.id
             )
-            if found:  # or it was deleted meanwhile
+            if found:  # it may have been deleted since it was listed
                 with at(f"session {found.id}"):
                     take(found.model_dump(exclude_none=True, exclude={"state"}))
 

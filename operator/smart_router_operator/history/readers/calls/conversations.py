@@ -44,7 +44,7 @@ def conversations(calls: Iterable[LoggedCall], notes: Notes) -> list[Calls]:
 
 
 def _may_reuse_an_id(calls: Calls) -> bool:
-    """It is no guess that rows are one conversation if the longest begins with all the others."""
+    """Whether rows share an id although the longest does not begin with all the others."""
     if len(calls) == 1 or not calls[0].by_row_id:
         return False
     repeated = {None, *max(calls, key=lambda call: call.depth).messages()}
@@ -144,7 +144,7 @@ def _join_by_messages(groups: Sequence[Calls]) -> None:
     for group in sorted(groups, key=lambda group: (group[0].depth, _seconds(group[0]))):
         first, last = group[0], max(reversed(group), key=lambda call: call.depth)
         end = ends.take(first)
-        # A later request that was sent twice has only one call before it.
+        # If a request was sent twice, its first copy has taken the end that both continue.
         earlier = end.calls if end else joined.get((first.owner, first.asked))
         if earlier:
             earlier += group

@@ -32,8 +32,9 @@ class Unedited:
     edited: bool = False  # the log shows what the model was sent, and not all of the agent's tools
     hidden: bool = False  # the model only asked for tools, so the agent never saw this call
     loaded: list[Json] = field(default_factory=list)  # the declarations inside the conversation
-    handed: list[str] = field(default_factory=list)  # in the current turn
-    found: list[str] = field(default_factory=list)  # likewise
+    # The tools that the current turn was handed, and those that it asked for.
+    handed: list[str] = field(default_factory=list)
+    found: list[str] = field(default_factory=list)
 
 
 def unedited(request: LoggedRequest, response: LoggedResponse, tools: ToolList | None) -> Unedited:

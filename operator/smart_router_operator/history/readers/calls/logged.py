@@ -28,7 +28,8 @@ from smart_router_operator.history.readers.fields import MAX_TEXT_CHARS, Json, o
 from smart_router_operator.history.readers.notes import Notes
 from smart_router_operator.history.readers.tools.declarations import LoggedTools, ToolList
 
-# Each `Usage` would otherwise have a set of these of its own, which outweighs its counts.
+# Pydantic gives each model its own set of field names, which takes more memory than a call's
+# counts do. So every `Usage` here shares this one.
 _USAGE_FIELDS = set(Usage.model_fields)
 _REDACTED = ("redacted-by-litellm", "__REDACTED__", "[REDACTED]", "<REDACTED>")
 
@@ -73,8 +74,8 @@ class LoggedCall:
     api: str | None = None
     billed: bool = True  # false for a saved conversation, or a tool's own span
     failed: bool = False
-    edited: bool = False  # as in `Unedited`
-    hidden: bool = False  # likewise
+    edited: bool = False  # the log shows the request after we had pruned it
+    hidden: bool = False  # the model only asked us for tools, so the agent never saw this call
     unfinished: bool = False
     stamp: Json | None = None
     time: datetime | None = None
@@ -150,7 +151,7 @@ class CallMaker:
         )
 
     def forget_messages(self) -> None:
-        """Once all calls are made, so that each message goes when its conversation is done."""
+        """Call it once all calls are made. Each message is then freed with its conversation."""
         self._said.clear()
 
     def _read_instruction(self, text: str, tools: frozenset[str] | None) -> Instruction | None:

@@ -125,7 +125,7 @@ def call_of_row(row: Json, body: Json, maker: CallMaker) -> LoggedCall | None:
 
 
 def _has_user(response: LoggedResponse) -> bool:
-    """Then it is a conversation, and not one reply."""
+    """A response with a user's message in it is a whole conversation, and not one reply."""
     return any(each.role == "user" for each in response.messages)
 
 

@@ -50,7 +50,7 @@ class SessionMaker:
         patterns: Sequence[re.Pattern[str]] = (),
     ) -> None:
         self._notes, self._logged_until, self._patterns = notes, logged_until, patterns
-        self._unnamed: Counter[str] = Counter()  # conversations may well repeat
+        self._unnamed: Counter[str] = Counter()  # numbers the conversations that are alike
         self._habits: Habits = defaultdict(CacheHabits)
 
     def sessions(self, calls: Sequence[LoggedCall]) -> list[Session]:
@@ -116,7 +116,7 @@ class _Agent:
         self.events: list[LoggedEvent] = []
         self._notes = notes
         self._habits = habits
-        self._took_over = took_over  # so the turns before its first were another agent's
+        self._took_over = took_over  # from another agent, which had the earlier turns
         self._messages: list[str | None] = []
         self._calls_in_turn = self._replies_in_turn = 0
         self._results_read = False  # those that follow the latest reply
@@ -133,7 +133,7 @@ class _Agent:
         tokens = call.answered.tokens if call.answered else None
         if call.unfinished:
             self._emit("start", call)
-        # This also keeps two calls from being taken for one streamed reply.
+        # Two replies with no event between them would be taken for chunks of one streamed reply.
         self._emit("seen", call, stamp=call.stamp, prompt=_prompt(call))
         if call.failed:
             self._emit("error", call)

@@ -24,8 +24,6 @@ from smart_router_operator.history.readers.scores import LoggedScore
 from smart_router_operator.history.readers.times import parse_time
 
 _ERROR_CODES = (2, "2", "ERROR", "STATUS_CODE_ERROR")
-
-
 _TRACE_KEYS = {"observations", "projectId", "project_id", "htmlPath", "html_path", "bookmarked"}
 
 

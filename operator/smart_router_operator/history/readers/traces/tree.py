@@ -129,7 +129,7 @@ class Traces:
             )
 
     def calls(self) -> list[LoggedCall]:
-        """It lets go of each trace as it finishes with it."""
+        """Frees each trace once its calls are taken."""
         calls = []
         for name in list(self._traces):
             trace = self._traces.pop(name)
@@ -154,7 +154,8 @@ def _calls_of(trace: _Trace, notes: Notes) -> list[LoggedCall]:
     calls = [_placed(node, above[node]) for node in (*models, *tools)]
     calls.sort(key=lambda call: call.time.timestamp() if call.time else 0)
     if any(call.asked for call in calls):
-        # A tool that ran before any model call was waiting for a confirmation, and is counted.
+        # A tool that ran before any model call had waited for a confirmation. The trace in which
+        # the model called it has counted it already.
         calls = list(dropwhile(lambda call: not call.billed, calls))
     elif trace.root and calls:
         first = next((call for call in calls if call.tools), calls[0])

@@ -45,7 +45,7 @@ def _model(call: LoggedCall) -> str:
 
 
 def _are_twins(first: LoggedCall, second: LoggedCall) -> bool:
-    """What either of them does not know cannot tell them apart."""
+    """A field that one of the two lacks is no difference."""
     if first.span == second.span or not (first.time and second.time):
         return False
     known = [
