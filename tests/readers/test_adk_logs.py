@@ -192,7 +192,7 @@ def test_each_query_filters_on_the_partition_aggregates_and_is_capped(logged, bi
         since = datetime.fromisoformat(values[bound.expression.name]["value"])
         assert (datetime.now(UTC) - since).days in (35, 36)
         assert (query["maximumBytesBilled"], query["useLegacySql"]) == ("5242880", False)
-    size = f"{len(json.dumps(logged.rows)) / 2**20:.1f} MiB"
+    size = f"{len(json.dumps(logged.rows)) / 1024:.1f} KiB"
     assert capsys.readouterr().err.splitlines() == [
         f"BigQuery: scanned {size} of {TABLE} (billed {size}, cap 5.0 MiB) "
         f"for {count} rows from the last 35 days"
@@ -203,7 +203,7 @@ def test_each_query_filters_on_the_partition_aggregates_and_is_capped(logged, bi
 @pytest.mark.parametrize(
     ("url", "refusal", "words"),
     [
-        (f"{URL}?maxBytesBilled=1000", None, "more than 1,000 bytes; lower `days`"),
+        (f"{URL}?maxBytesBilled=1000", None, "more than 1000 B; lower `days`"),
         (f"{URL}?maxBytesBilled=0", None, "maxBytesBilled: Input should be greater"),
         (f"{URL}?days=0", None, "days: Input should be greater"),
         (f"{URL}?days=week", None, "days: Input should be a valid integer"),

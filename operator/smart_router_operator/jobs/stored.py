@@ -18,7 +18,6 @@ from smart_router.storage.store import (
     StoreQuotaError,
 )
 
-KEPT_REPORTS = 50
 # The list of artifacts in use lags behind a Job, by as long as the operator is down.
 ARTIFACT_GRACE = timedelta(days=7)
 
@@ -43,10 +42,6 @@ def append(store: Store, prefix: str, name: str, data: bytes, now: datetime, kee
         store.delete(entry.key)
     stamp = f"{now.astimezone(UTC):%Y%m%dT%H%M%S.%fZ}"
     store.put(f"{prefix}{stamp}-{name[:100]}-{uuid.uuid4().hex[:8]}.json", data)
-
-
-def add_report(store: Store, keys: Keys, generation: str, data: bytes, now: datetime) -> None:
-    append(store, keys.reports, generation, data, now, KEPT_REPORTS)
 
 
 def prune_recordings(store: Store, keys: Keys, days: int, now: datetime) -> None:

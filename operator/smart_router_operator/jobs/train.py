@@ -12,9 +12,10 @@ from smart_router_operator.evaluation import promotion
 from smart_router_operator.evaluation.promotion import TrainingInputs
 from smart_router_operator.history import sources
 from smart_router_operator.history.readers import read_catalog
-from smart_router_operator.jobs.stored import add_report, fetch_artifact
+from smart_router_operator.jobs.stored import append, fetch_artifact
 from smart_router_operator.training import gates, trainer
 
+_KEPT_REPORTS = 50
 _log = logging.getLogger(__name__)
 
 
@@ -37,7 +38,7 @@ def run(order: TrainOrder, store: Store, now: datetime) -> TrainResult:
         facts["sha256"] = _keep(store, order.keys, data)
     result = report.result.model_copy(update=facts)
     text = report.model_copy(update={"result": result}).model_dump_json(indent=2)
-    add_report(store, order.keys, order.generation, text.encode(), now)
+    append(store, order.keys.reports, order.generation, text.encode(), now, _KEPT_REPORTS)
     return result
 
 

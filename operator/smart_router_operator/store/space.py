@@ -7,7 +7,6 @@ afresh from the disk now and then.
 
 import asyncio
 import logging
-import os
 import re
 import shutil
 import time
@@ -94,7 +93,8 @@ class Space:
 
     async def recount(self, namespace: str) -> None:
         before = self._held[namespace]
-        found = await asyncio.to_thread(_bytes_below, self._root / namespace)
+        entries = DirectoryStore(self._root).scan(namespace)
+        found = await asyncio.to_thread(sum, (_on_disk(entry.size) for entry in entries))
         self._held[namespace] += found - before  # keeps what was written meanwhile
 
 
@@ -105,15 +105,6 @@ def _reserve(limit: int) -> int:
 
 def _on_disk(size: int) -> int:
     return (size // _BLOCK_BYTES + 1) * _BLOCK_BYTES
-
-
-def _bytes_below(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):  # deleted meanwhile
-                total += _on_disk(Path(parent, name).lstat().st_size)
-    return total
 
 
 class Sweeper:

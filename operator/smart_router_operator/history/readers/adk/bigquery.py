@@ -11,6 +11,7 @@ from google.api_core import exceptions
 from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
+from pydantic import ByteSize
 
 from smart_router.errors import InputError, SmartRouterError
 from smart_router.protocol import Session
@@ -202,7 +203,4 @@ def _clear(error: Exception, name: str, table: BigQuerySource) -> SmartRouterErr
 
 
 def _size(count: int | None) -> str:
-    mebibytes = (count or 0) / 2**20
-    if mebibytes < 0.1:
-        return f"{count or 0:,} bytes"
-    return f"{mebibytes:,.1f} MiB" if mebibytes < 1024 else f"{mebibytes / 1024:,.1f} GiB"
+    return ByteSize(count or 0).human_readable(separator=" ")
