@@ -74,6 +74,7 @@ HEALTHY = ClusterState(
     our_claims=[claim("system", "data", "Bound")],
 )
 ON_VOLUME = {"volume": {"claimName": "logs"}}
+SUPERSEDED = holding("Ready", reason="Superseded")
 NO_TEXT = holdout(history={})
 LAST_RUN = {"lastRun": "2030-01-01T00:00:00Z", "verdict": "error", "message": "The split is off."}
 
@@ -94,6 +95,12 @@ SOUND = {
         "generations": [
             generation("v2", day=2),
             generation("v1", "Superseded", history=[ON_VOLUME]),
+        ]
+    },
+    "the volume of a newer line, which an edit of the older one replaced": {
+        "generations": [
+            generation("v1"),
+            generation("v2", "Superseded", SUPERSEDED, day=2, history=[ON_VOLUME]),
         ]
     },
     "no text, and none needed": {

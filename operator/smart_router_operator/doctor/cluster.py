@@ -74,9 +74,13 @@ def _read(generation: Json) -> _Generation:
 
 
 def _current_line(generations: Sequence[_Generation]) -> _Generation | None:
-    """The newest that a user applied: its spec is the one that will be trained from."""
+    """The applied generation whose spec will be trained from. An edit can make that an old one."""
     applied = [each for each in generations if each.status.line in (None, each.name)]
-    return applied[-1] if applied else None
+    return max(reversed(applied), key=lambda each: not _is_superseded(each.status), default=None)
+
+
+def _is_superseded(status: Status) -> bool:
+    return any(condition.reason == "Superseded" for condition in status.conditions)
 
 
 def _write_one(app: str) -> str:
