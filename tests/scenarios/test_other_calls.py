@@ -1,6 +1,7 @@
 """Calls that are not plain functions, and streams as other servers send them."""
 
 import json
+import re
 
 import httpx
 import pytest
@@ -12,6 +13,11 @@ from tests.scenarios.rows import on
 from tests.scenarios.rules import nothing_of_ours_is_seen
 from tests.scenarios.world import ORDER, calls, next_request, searches
 
+STREAMS = {
+    "chat": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "gemini": "/v1beta/models/gemini-3.5-flash:streamGenerateContent?alt=sse",
+}
 SCRIPT = {"name": "run_script", "input": "ls"}
 
 
@@ -261,3 +267,52 @@ def test_a_stream_that_ends_in_every_chunk_is_read_to_its_last(world, model, rou
 
     assert agent.ran == [("find_order", ORDER), ("track_parcel", ORDER)]
     assert [call.name for call in world.turns()[0].calls] == ["find_order", "track_parcel"]
+
+
+def _counted_under_a_key_of_its_own(event):
+    counts = event != "[DONE]" and event.pop("usage", None)
+    return [event | {"x_groq": {"usage": counts}} if counts else event]
+
+
+def _repeating_the_reply(event):
+    for choice in event["choices"] if event != "[DONE]" else []:
+        choice["message"] = choice["delta"]
+    return [event]
+
+
+def _ending_as_done(event):
+    return [event | {"type": event["type"].replace("response.completed", "response.done")}]
+
+
+def _naming_items_by_id_alone(event):
+    return [{key: value for key, value in event.items() if key != "output_index"}]
+
+
+def _closing_without_numbers(event):
+    closing = [{"usageMetadata": {"trafficType": "ON_DEMAND"}}]
+    return [event, *(closing if "usageMetadata" in event else [])]
+
+
+HABITS = {
+    "chat": (_counted_under_a_key_of_its_own, _repeating_the_reply),
+    "responses": (_ending_as_done, _naming_items_by_id_alone),
+    "gemini": (_closing_without_numbers,),
+}
+
+
+@on(api=tuple(HABITS), native=False, stream=True)
+def test_a_stream_in_a_servers_own_form_hides_our_calls_and_tells_their_tokens(world, model, row):
+    for habit in HABITS[row.api]:
+        agent = world.agent()
+        agent.add_user(f"when will it come, {habit.__name__}")
+        body, headers = next_request(world, agent)
+        model.restream = lambda events, habit=habit: (e for each in events for e in habit(each))
+        model.will(wants("track_parcel"), wants("track_parcel"))
+        model.asker = None, NAMES
+        told = httpx.post(agent.url + STREAMS[row.api], json=body, headers=headers).text
+
+        assert not re.search("find_tools|call_tool", told), habit
+        assert re.search(r'"name": ?"track_parcel"', told), habit
+        counts = re.findall(r'"(?:prompt_tokens|input_tokens|\w*romptTokenCount)": ?(\d+)', told)
+        billed = sum(prompt.tokens for prompt in world.prompts[-2:])
+        assert sum(map(int, counts)) == billed, habit

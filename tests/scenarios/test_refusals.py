@@ -63,11 +63,19 @@ def first_stream_is(model, event):
     [
         {"error": "Cannot compile the tools' grammar."},
         {"error": {"message": "Cannot compile the tools' grammar.", "code": None}},
+        {"error": {"message": "Invalid schema for function 'get_policy'."}},
         {"object": "error", "type": "BadRequestError", "message": "Bad tools.", "code": 400},
         {"choices": [{"delta": {}, "finish_reason": "error", "error": {"code": 400}}]},
         b'{"error": {"code": 400, "status": "INVALID_ARGUMENT"}}\n',
     ],
-    ids=["a string", "of no kind", "at the top", "in the choice", "not as an event"],
+    ids=[
+        "a string",
+        "of no kind",
+        "naming a tool",
+        "at the top",
+        "in the choice",
+        "not as an event",
+    ],
 )
 def test_a_refusal_inside_a_stream_is_known_in_any_form(world, model, event):
     world.waive(rules.every_token_is_told)

@@ -49,6 +49,7 @@ _NO_FAULT_OF_THE_REQUEST = re.compile(
     r"|overload|unavailable|time.?out|deadline|internal|(server|api).?error|filter|policy",
     re.IGNORECASE,
 )
+_ABOUT_TOOLS = re.compile(r"\b(schema|function|tool)s?\b", re.IGNORECASE)
 _CAUSES = {
     Cause.UNANSWERED_CALL: r"no tool output found for \w+ call (?P<id>[\w-]+)",
     Cause.UNKNOWN_CALL: r"no tool call found for",
@@ -280,7 +281,8 @@ def _is_a_refusal(error: object) -> bool:
     """Servers name a refusal in many ways, so it is any error that does not say otherwise."""
     given = (each.get(key) for each in objects(error) for key in ("type", "code", "status"))
     kinds = [kind for kind in given if kind not in (None, "error")]
-    return not _NO_FAULT_OF_THE_REQUEST.search(compact(kinds or error))
+    text = compact(kinds or error)  # a message may quote a tool with a name like `get_policy`
+    return bool(_ABOUT_TOOLS.search(text)) or not _NO_FAULT_OF_THE_REQUEST.search(text)
 
 
 def failure(status: object, text: str) -> Reply:

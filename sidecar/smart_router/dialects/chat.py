@@ -96,7 +96,7 @@ class ChatStream(Stream):
             return []
         if event.get("usage") and not event.get("choices") and hides_usage:
             return []
-        event = without(event, "usage") if delivery.continues else event
+        event = without(event, "usage", "x_groq") if delivery.continues else event
         event = with_hidden_usage(event, self.hidden, delivery.spared_tokens)
         event = event | {"id": self._id} if self.joined else event
         choices = [self._choice(choice, delivery) for choice in objects(event.get("choices"))[:1]]
@@ -106,6 +106,8 @@ class ChatStream(Stream):
         choice = with_hidden_usage(choice, self.hidden, delivery.spared_tokens)
         if delivery.continues:
             choice = without(choice, "usage") | {"finish_reason": None}
+        if delivery.continues or delivery.replaced:  # some servers repeat the reply so far
+            choice = without(choice, "message")
         delta = choice.get("delta") or {}
         if not delta.get("tool_calls") and not self.joined:
             return choice

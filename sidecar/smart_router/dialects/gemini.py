@@ -87,7 +87,8 @@ class GeminiStream(Stream):
         self._signature: object = None
 
     def add(self, event: Json) -> None:
-        self._body |= event
+        counts = (self._body.get("usageMetadata") or {}) | (event.get("usageMetadata") or {})
+        self._body |= event | {"usageMetadata": counts}  # Vertex may give them without numbers
         self._candidate |= _candidate(event)
         # Any other finish reason may come in every chunk, so a good reply ends with its bytes.
         self.ended = self._candidate.get("finishReason") in _STOPPED_CALLS or "error" in event
@@ -108,7 +109,8 @@ class GeminiStream(Stream):
         return self._body | {"candidates": [self._candidate | {"content": content}]}
 
     def show(self, event: Json, delivery: Delivery) -> list[Json]:
-        if self.hidden and (counts := event.get("usageMetadata")):
+        counts = event.get("usageMetadata") or {}
+        if self.hidden and counts.get("promptTokenCount"):
             earlier = [body.get("usageMetadata") or {} for body in self.hidden]
             event = event | {
                 "usageMetadata": billed_together(counts, earlier, delivery.spared_tokens)

@@ -47,6 +47,8 @@ def _count(counts: Json, *keys: str) -> int:
 
 def with_hidden_usage(holder: Json, hidden: Sequence[Json], spared_tokens: int) -> Json:
     """Bills are worked out from the input and the output, and a context's size from the total."""
+    if hidden and (groqs := holder.get("x_groq")):
+        holder = holder | {"x_groq": with_hidden_usage(groqs, hidden, spared_tokens)}
     if not (hidden and holder.get("usage")):
         return holder
     counts = summed(holder["usage"], [counts_in(body) for body in hidden])

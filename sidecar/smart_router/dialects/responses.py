@@ -37,7 +37,7 @@ from smart_router.protocol import FIND_TOOLS, Tool, Usage
 # Other servers speak this API too, but only OpenAI's is known to take `additional_tools`.
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d|codex)")
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _ADDED, _DONE = "response.output_item.added", "response.output_item.done"
 _ARGUMENTS = "response.function_call_arguments"
 _RESULT, _LOADED, _REFERENCE = "function_call_output", "additional_tools", "item_reference"
@@ -57,16 +57,23 @@ class ResponsesStream(Stream):
         self._body: Json = {}
         self._items: dict[int, Json] = {}
         self._places: dict[int, int] = {}  # of the calls, by their items
+        self._indexes: dict[str, int] = {}  # of the items, by their ids
+
+    def _index_of(self, event: Json) -> int | None:
+        """Of the item that an event is about. Some servers give only its id."""
+        name = event.get("item_id") or (event.get("item") or {}).get("id")
+        counted = self._indexes.setdefault(name, len(self._indexes)) if name else None
+        index: int | None = event.get("output_index", counted)
+        return index
 
     def add(self, event: Json) -> None:
-        kind = str(event.get("type"))
-        if kind in (_ADDED, _DONE) and _is_call(event["item"]):
-            place = self._places.setdefault(event["output_index"], len(self._places))
-            call = _read_call(event["item"])
-            self.names[place : place + 1] = [call.name if call.plain else "-"]
-        if kind in (_ADDED, _DONE):
-            self.has_content |= event["item"].get("type") not in _THE_MODELS_OWN
-            self._items[event["output_index"]] = event["item"]
+        kind, at = str(event.get("type")), self._index_of(event)
+        if kind in (_ADDED, _DONE) and at is not None:
+            item = self._items[at] = event["item"]
+            self.has_content |= item.get("type") not in _THE_MODELS_OWN
+            if _is_call(item):
+                place, call = self._places.setdefault(at, len(self._places)), _read_call(item)
+                self.names[place : place + 1] = [call.name if call.plain else "-"]
         elif kind in _OPENINGS:
             self._body = event["response"]
         elif kind in _ENDINGS:
@@ -99,9 +106,8 @@ class ResponsesStream(Stream):
             self._shown = [*self._shown, *objects(response.get("output"))]
             response = response | {"output": self._shown} if self.joined else response
             return [] if delivery.continues else [event | {"response": response}]
-        if "output_index" not in event:
+        if (at := self._index_of(event)) is None:
             return [] if delivery.continues else [event]
-        at = event["output_index"]
         events = self._call(event, self._places[at], delivery) if at in self._places else [event]
         return self._numbering.of(at, events)
 
