@@ -31,7 +31,7 @@ from smart_router.engine.conversation import (
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, HiddenStep, Result
 from smart_router.limits import MAX_CATALOG_TOOLS
-from smart_router.protocol import Usage
+from smart_router.protocol import Tool, Usage
 
 Json = dict[str, Any]
 Entry = TypeVar("Entry")
@@ -312,6 +312,32 @@ def uses_tool_search(tools: Sequence[Json]) -> bool:
         tool.get("defer_loading") or str(tool.get("type")).startswith("tool_search")
         for tool in tools
     )
+
+
+def is_called_from_code(tool: Json) -> bool:
+    return tool.get("allowed_callers") not in (None, [], ["direct"])
+
+
+def is_direct(call: Json) -> bool:
+    """Whether the model made this call itself, and not through code that it wrote."""
+    return bool((call.get("caller") or {}).get("type", "direct") == "direct")
+
+
+def name_of(tool: Json) -> str:
+    return str(tool.get("name") or "")
+
+
+def toolset_of(functions: Sequence[Json], schema_key: str, others: Sequence[str]) -> Toolset:
+    tools = (
+        Tool(
+            name=each["name"],
+            description=each.get("description") or "",
+            parameters=each.get(schema_key),
+        )
+        for each in functions
+    )
+    strict = frozenset(each["name"] for each in functions if each.get("strict"))
+    return Toolset({tool.name: tool for tool in tools}, others, strict=strict)
 
 
 def text_of(content: object) -> str:

@@ -14,8 +14,10 @@ from smart_router.dialects.base import (
     blocks_of,
     error_in,
     media_in,
+    name_of,
     objects,
     text_of,
+    toolset_of,
     uses_tool_search,
     without,
 )
@@ -33,7 +35,7 @@ from smart_router.engine.conversation import (
     compact,
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, Result
-from smart_router.protocol import Tool, Usage
+from smart_router.protocol import Usage
 from smart_router.providers.families import family_of
 
 _ROLES: dict[object, Role] = {
@@ -225,18 +227,8 @@ class ChatDialect(JsonDialect):
         if uses_tool_search(tools):
             return NO_TOOLS
         functions = [tool["function"] for tool in tools if _name(tool)]
-        return Toolset(
-            functions={
-                each["name"]: Tool(
-                    name=each["name"],
-                    description=each.get("description") or "",
-                    parameters=each.get("parameters"),
-                )
-                for each in functions
-            },
-            others=[_read_call(tool).name for tool in tools if not _name(tool)],
-            strict=frozenset(each["name"] for each in functions if each.get("strict")),
-        )
+        others = [_read_call(tool).name for tool in tools if not _name(tool)]
+        return toolset_of(functions, "parameters", others)
 
     def write(self, request: Json, conversation: Conversation, edit: Edit) -> Json:
         request = super().write(request, conversation, edit)
@@ -323,7 +315,7 @@ def _head(entries: Sequence[Json]) -> int:
 
 
 def _name(tool: Json) -> str:
-    return str((tool.get("function") or {}).get("name") or "")
+    return name_of(tool.get("function") or {})
 
 
 def _read_call(written: Json) -> ToolCall:

@@ -17,6 +17,7 @@ from smart_router.dialects.base import (
     Json,
     JsonDialect,
     Stream,
+    name_of,
     objects,
     summed,
     text_of,
@@ -199,7 +200,7 @@ class GeminiDialect(JsonDialect):
         groups = [tool for tool in tools if _get(tool, _FUNCTIONS)]
         functions = (each for tool in groups for each in objects(_get(tool, _FUNCTIONS)))
         kept = [each for each in functions if each["name"] not in edit.withheld]
-        kept = sorted(kept, key=lambda each: each["name"]) if edit.ordered else kept
+        kept = sorted(kept, key=name_of) if edit.ordered else kept
         kept += [
             {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters}
             for t in edit.added

@@ -19,10 +19,14 @@ from smart_router.dialects.base import (
     Numbering,
     Stream,
     blocks_of,
+    is_called_from_code,
+    is_direct,
     media_in,
+    name_of,
     objects,
     summed,
     text_of,
+    toolset_of,
     uses_tool_search,
     without,
 )
@@ -38,7 +42,7 @@ from smart_router.engine.conversation import (
     digest_of,
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, Result
-from smart_router.protocol import FIND_TOOLS, Tool, Usage
+from smart_router.protocol import FIND_TOOLS, Usage
 from smart_router.providers.families import family_of
 
 _TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
@@ -183,22 +187,10 @@ class MessagesDialect(JsonDialect):
         return Message("user" if entry.get("role") == "user" else "system", text, media=media)
 
     def _toolset(self, tools: list[Json]) -> Toolset:
-        called_from_code = any(t.get("allowed_callers", ["direct"]) != ["direct"] for t in tools)
-        if called_from_code or uses_tool_search(tools):
+        if any(map(is_called_from_code, tools)) or uses_tool_search(tools):
             return NO_TOOLS
-        functions = [tool for tool in tools if _is_function(tool)]
-        return Toolset(
-            functions={
-                tool["name"]: Tool(
-                    name=tool["name"],
-                    description=tool.get("description") or "",
-                    parameters=tool.get("input_schema"),
-                )
-                for tool in functions
-            },
-            others=[_name(tool) for tool in tools if not _is_function(tool)],
-            strict=frozenset(tool["name"] for tool in functions if tool.get("strict")),
-        )
+        others = [name_of(tool) for tool in tools if not _is_function(tool)]
+        return toolset_of(list(filter(_is_function, tools)), "input_schema", others)
 
     def write(self, request: Json, conversation: Conversation, edit: Edit) -> Json:
         thinking = request.get("thinking") or {}
@@ -235,8 +227,8 @@ class MessagesDialect(JsonDialect):
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in edit.added
         ]
-        declared = declared_with_marks(tools, _name, goes, added=ours, ordered=edit.ordered)
-        deferred = sorted(filter(goes, tools), key=_name) if edit.native else []
+        declared = declared_with_marks(tools, name_of, goes, added=ours, ordered=edit.ordered)
+        deferred = sorted(filter(goes, tools), key=name_of) if edit.native else []
         return [*declared, *(without(tool, MARK) | {"defer_loading": True} for tool in deferred)]
 
     def _with_calls(self, entry: Json, change: CallMap) -> Json:
@@ -346,10 +338,6 @@ def _is_function(tool: Json) -> bool:
     return tool.get("type") in (None, "custom") and "name" in tool
 
 
-def _name(tool: Json) -> str:
-    return str(tool.get("name") or "")
-
-
 def _is_blank(block: Json) -> bool:
     return block.get("type") == "text" and not text_of(block).strip()
 
@@ -364,8 +352,7 @@ def _was_run_by_the_provider(block: Json) -> bool:
 
 
 def _read_call(block: Json) -> ToolCall:
-    direct = (block.get("caller") or {}).get("type", "direct") == "direct"
-    plain = direct and not block.get("toolset_name")
+    plain = is_direct(block) and not block.get("toolset_name")
     return ToolCall(block.get("id") or "", block["name"], block.get("input"), plain)
 
 

@@ -14,9 +14,13 @@ from smart_router.dialects.base import (
     Numbering,
     Stream,
     blocks_of,
+    is_called_from_code,
+    is_direct,
     media_in,
+    name_of,
     objects,
     text_of,
+    toolset_of,
     uses_tool_search,
     without,
 )
@@ -32,7 +36,7 @@ from smart_router.engine.conversation import (
     compact,
 )
 from smart_router.engine.edit import Delivery, Edit, HandOver, Result
-from smart_router.protocol import FIND_TOOLS, Tool, Usage
+from smart_router.protocol import FIND_TOOLS, Usage
 
 # Other servers speak this API too, but only OpenAI's is known to take `additional_tools`.
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d|codex)")
@@ -193,22 +197,11 @@ class ResponsesDialect(JsonDialect):
 
     def _toolset(self, tools: list[Json]) -> Toolset:
         every = [*tools, *(inner for tool in tools for inner in objects(tool.get("tools")))]
-        from_code = any(t.get("allowed_callers") not in (None, [], ["direct"]) for t in every)
-        if from_code or uses_tool_search(every):
+        if any(map(is_called_from_code, every)) or uses_tool_search(every):
             return NO_TOOLS
         functions = {tool["name"]: tool for tool in tools if _is_function(tool)}
-        toolset = Toolset(
-            functions={
-                name: Tool(
-                    name=name,
-                    description=tool.get("description") or "",
-                    parameters=tool.get("parameters"),
-                )
-                for name, tool in functions.items()
-            },
-            others=[_name(tool) for tool in tools if not _is_function(tool)],
-            strict=frozenset(name for name, tool in functions.items() if tool.get("strict")),
-        )
+        others = [name_of(tool) for tool in tools if not _is_function(tool)]
+        toolset = toolset_of(list(functions.values()), "parameters", others)
         self._declarations[toolset] = functions
         return toolset
 
@@ -228,7 +221,7 @@ class ResponsesDialect(JsonDialect):
             {"type": "function", **tool.model_dump(exclude_none=True), "strict": False}
             for tool in edit.added
         ]
-        return [*(sorted(kept, key=_name) if edit.ordered else kept), *ours]
+        return [*(sorted(kept, key=name_of) if edit.ordered else kept), *ours]
 
     def _with_calls(self, entry: Json, change: CallMap) -> Json:
         if _is_call(entry):
@@ -335,17 +328,12 @@ def _is_function(tool: Json) -> bool:
     return tool.get("type") == "function"
 
 
-def _name(tool: Json) -> str:
-    return str(tool.get("name") or "")
-
-
 def _is_call(item: Json) -> bool:
     return item.get("type") == "function_call"
 
 
 def _read_call(item: Json) -> ToolCall:
-    direct = (item.get("caller") or {}).get("type", "direct") == "direct"
-    plain = direct and not item.get("namespace")
+    plain = is_direct(item) and not item.get("namespace")
     return ToolCall(item.get("call_id") or "", item.get("name") or "", item.get("arguments"), plain)
 
 
