@@ -128,6 +128,7 @@ class Stream(ABC):
         self.hidden = hidden  # the bodies of the replies that the agent must be billed for too
         self.joined = earlier is not None
         self.ended = False  # the last event that says anything has come
+        self.may_end = False  # the reply is whole if no more comes
         self.has_content = False  # there has been something that a user could be shown
         self.names: list[str] = []  # of the calls so far. The last may not be whole yet.
 

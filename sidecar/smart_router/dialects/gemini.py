@@ -91,8 +91,8 @@ class GeminiStream(Stream):
         counts = (self._body.get("usageMetadata") or {}) | (event.get("usageMetadata") or {})
         self._body |= event | {"usageMetadata": counts}  # Vertex may give them without numbers
         self._candidate |= _candidate(event)
-        # Any other finish reason may come in every chunk, so a good reply ends with its bytes.
-        self.ended = self._candidate.get("finishReason") in _STOPPED_CALLS or "error" in event
+        finish = self._candidate.get("finishReason")  # which may come in every chunk
+        self.may_end, self.ended = bool(finish), finish in _STOPPED_CALLS or "error" in event
         for part in _parts(event):
             last = self._parts[-1] if self._parts else {}
             is_words = "text" in part and last.keys() == part.keys() <= {"text", "thought"}
