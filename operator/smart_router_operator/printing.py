@@ -34,6 +34,10 @@ def printable(text: object) -> str:
     return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], str(text))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def some(names: Sequence[str], most: int = 3) -> str:
     """Such as "a, b, c and 2 more"."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -105,6 +105,14 @@ def test_a_model_that_asks_passes_and_the_stated_cost_was_near(command):
     assert stated == pytest.approx(result.json["usd"], rel=0.5)
 
 
+@pytest.mark.parametrize(("most", "cleared"), [(3, False), (30, True)])
+def test_a_few_steps_do_not_clear_a_model(command, most, cleared):
+    with model_that(asks) as model:
+        result = run(*command, "--upstream", model.url, "--yes", "--steps", most)
+    assert (result.code, "No harm was seen" in result.out) == (0, cleared)
+    assert ("Too few steps to tell" in result.out) != cleared
+
+
 @pytest.mark.parametrize(("answer", "code"), [(None, 2), (False, 2), (True, 0)])
 def test_it_asks_before_it_spends(command, monkeypatch, answer, code):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: answer is not None))

@@ -16,7 +16,13 @@ from smart_router_operator.cli.options import (
     ScoreName,
     read_pricing,
 )
-from smart_router_operator.printing import print_json, print_table, print_text, print_wrapped
+from smart_router_operator.printing import (
+    counted,
+    print_json,
+    print_table,
+    print_text,
+    print_wrapped,
+)
 
 if TYPE_CHECKING:
     from smart_router_operator.report.stories import Story, Summary
@@ -50,10 +56,11 @@ def command(
       smart-router sessions 7f3a --app support
     """
     from smart_router_operator.report import source, stories
+    from smart_router_operator.watchdog.observations import by_root
 
     found = source.choose(app, namespace, days, history or [], None, score)
     prices = (found.rollout.pricing if found.rollout else {}) | read_pricing(pricing)
-    roots = sorted(stories.by_root(found.sessions), key=lambda each: each.began)[::-1]
+    roots = sorted(by_root(found.sessions), key=lambda each: each.began)[::-1]
     chosen = [
         each
         for each in (_with_id(session, roots) if session else roots)
@@ -71,7 +78,7 @@ def command(
     else:
         if chosen:
             _print_list([stories.summary_of(each, prices) for each in chosen[:limit]])
-        print_text(f"{len(chosen):,} of {stories.counted(len(roots), 'session')} matched.")
+        print_text(f"{len(chosen):,} of {counted(len(roots), 'session')} matched.")
         if chosen:
             print_text(f"For one's story: smart-router sessions ID {found.flags}")
 

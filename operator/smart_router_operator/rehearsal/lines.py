@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from smart_router.protocol import TopUp
 from smart_router_operator.api.rehearsals import ModelRehearsals, RehearsalSummary
 from smart_router_operator.api.verdicts import usd
+from smart_router_operator.printing import counted
+from smart_router_operator.rehearsal.summary import hidden_fall, is_cleared
 
 Line = tuple[str, str]
 
@@ -12,12 +14,12 @@ Line = tuple[str, str]
 def rehearsal_lines(summary: RehearsalSummary | None) -> list[Line]:
     if summary is None:
         return []
-    spent = f"{summary.steps:,} steps for {usd(summary.usd)}"
+    spent = f"{counted(summary.steps, 'step')} for {usd(summary.usd)}"
     if summary.unanswered:
         spent += f"; {summary.unanswered:,} more got no whole answer"
     lines = [("Rehearsed", spent)]
     for model in summary.models:
-        lines += [("Model", f"{model.model}, in {model.steps:,} steps"), *_figures(model)]
+        lines += [("Model", f"{model.model}, in {counted(model.steps, 'step')}"), *_figures(model)]
     if summary.recommended:
         lines.append(("Recommended", _advice(summary)))
     if summary.never_prune:
@@ -40,8 +42,15 @@ def _figures(model: ModelRehearsals) -> Iterator[Line]:
         yield "Arguments", f"the same in {same.shown()} when handed over, unchanged {again.shown()}"
     if (routed := model.tokens) and (full := model.tokens_unchanged):
         yield "Input tokens", f"routed {routed.shown(',.0f')}, unchanged {full.shown(',.0f')}"
-    if model.harm:
-        yield "Harm", model.harm
+    yield "Harm", model.harm or _no_harm_found(model)
+
+
+def _no_harm_found(model: ModelRehearsals) -> str:
+    hidden = f"A fall of up to {100 * hidden_fall(model):.0f} points could be hidden."
+    if not is_cleared(model):
+        return f"Too few steps to tell. {hidden}"
+    untested = " Asking was not tested, since no step lacked its tool." * (not model.asked)
+    return f"None was seen. {hidden}{untested}"
 
 
 def _advice(summary: RehearsalSummary) -> str:

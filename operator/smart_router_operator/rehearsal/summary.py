@@ -20,6 +20,7 @@ from smart_router_operator.rehearsal.estimates import Estimator, Sample
 # in the miss rate and in the fall over all steps.
 MOST_FALL = 0.02
 MOST_FALL_IN_ONE_KIND = 0.2
+_MOST_HIDDEN = 0.1  # while a larger fall could go unseen, finding none says nothing
 _LEAST_STEPS = 10  # before a measured rate replaces an assumed one
 _LEAST_SESSIONS_LOST = 3  # before a tool is named for neverPrune
 _MOST_NAMED = 5
@@ -60,6 +61,19 @@ def asking_rate(summary: RehearsalSummary | None) -> float | None:
     """How often a model that lacks its tool asks for it and then calls it, if that is known."""
     models = summary.models if summary else []
     return pooled((each.asked_and_called for each in models), lambda rate: rate.value)
+
+
+def hidden_fall(model: ModelRehearsals) -> float:
+    """The largest fall, over all steps, that the rehearsals do not rule out."""
+    return max(model.fall.high, 0) if model.fall else 1
+
+
+def is_cleared(model: ModelRehearsals) -> bool:
+    return not model.harm and hidden_fall(model) <= _MOST_HIDDEN
+
+
+def all_cleared(summary: RehearsalSummary | None) -> bool:
+    return bool(summary and summary.models and all(map(is_cleared, summary.models)))
 
 
 def pooled(

@@ -5,11 +5,11 @@ from typing import Literal
 from smart_router.protocol import REPAIRABLE, Wire
 from smart_router.routing.router import MIN_TOOLS
 from smart_router_operator.api.verdicts import WatchdogResult, usd
+from smart_router_operator.printing import counted
 from smart_router_operator.qualify.worth import SIDECAR_USD_PER_MONTH
 from smart_router_operator.replay.estimate import Estimate
 from smart_router_operator.report.figures import Figures
 from smart_router_operator.report.source import Source
-from smart_router_operator.report.stories import counted
 from smart_router_operator.watchdog.checks import MIN_FOR_A_SHARE
 
 WORTHWHILE = 0.05  # of the bill. A smaller saving is not worth another part in the system.

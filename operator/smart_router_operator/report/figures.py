@@ -31,7 +31,7 @@ from smart_router_operator.report.source import Catalogs, Source
 from smart_router_operator.report.stories import Story, Tokens
 from smart_router_operator.training.trainer import can_train
 from smart_router_operator.watchdog.epochs import choose_epoch, mode_of
-from smart_router_operator.watchdog.observations import Observation
+from smart_router_operator.watchdog.observations import Observation, by_root
 from smart_router_operator.watchdog.review import Terms, per_month, review
 
 ASSUMED_SESSIONS_PER_DAY = 10_000  # near the traffic that an untrained router plans for
@@ -92,7 +92,7 @@ def gather(
 ) -> Figures:
     if not source.sessions:
         raise InputError(f"{source.name} has no sessions to report on")
-    roots, catalogs = stories.by_root(source.sessions), source.catalogs()
+    roots, catalogs = by_root(source.sessions), source.catalogs()
     _, judged, _ = choose_epoch(source.sessions)
     sessions = [session for each in judged for session in each.sessions]
     rollout = source.rollout or Rollout(split=_split_of(judged))

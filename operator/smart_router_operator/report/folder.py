@@ -6,12 +6,12 @@ from pathlib import Path
 
 from smart_router.providers.pricing import Pricing
 from smart_router_operator.api.verdicts import usd
+from smart_router_operator.printing import counted
 from smart_router_operator.rehearsal.lines import rehearsal_lines
 from smart_router_operator.report.decision import Decision, decide
 from smart_router_operator.report.figures import Figures, gather
 from smart_router_operator.report.page import render, traffic_in_words
 from smart_router_operator.report.source import Source, from_files
-from smart_router_operator.report.stories import counted
 
 
 class Report(Figures):

@@ -15,11 +15,10 @@ from markupsafe import Markup
 from smart_router_operator.api.verdicts import SYMPTOMS, usd
 from smart_router_operator.evaluation import findings
 from smart_router_operator.evaluation.evaluate import Evaluation
-from smart_router_operator.printing import printable
+from smart_router_operator.printing import counted, printable
 from smart_router_operator.rehearsal.lines import rehearsal_lines
 from smart_router_operator.report.decision import WORTHWHILE, Decision
 from smart_router_operator.report.figures import Figures, Traffic
-from smart_router_operator.report.stories import counted
 from smart_router_operator.status.lines import verdict_lines
 
 _TRAFFIC = {

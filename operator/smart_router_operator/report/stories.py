@@ -1,6 +1,6 @@
 """What happened in a session, in a line or step by step. All of it is as history recorded it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from itertools import islice
 from typing import Self
@@ -8,9 +8,9 @@ from typing import Self
 from smart_router.protocol import Arm, CacheLoss, Reason, Session, Step, Turn, Usage, Wire
 from smart_router.providers.bill import billed_call, total_dollars
 from smart_router.providers.pricing import Pricing, tariff_for
-from smart_router.session.key import root_key
 from smart_router.session.record import is_control, missed_tools
 from smart_router_operator.api.verdicts import SYMPTOMS, usd
+from smart_router_operator.printing import counted
 from smart_router_operator.watchdog.observations import Observation
 
 _ARMS = {Arm.ROUTED: "routed", Arm.HOLDOUT: "control", Arm.NONE: "not enrolled", None: "no arm"}
@@ -146,17 +146,6 @@ class Summary(Wire):
 
 class Story(Summary):
     agents: list[AgentStory]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def by_root(sessions: Iterable[Session]) -> list[Observation]:
-    roots: dict[str, list[Session]] = {}
-    for session in sessions:
-        roots.setdefault(root_key(session), []).append(session)
-    return [Observation(own, next((s.arm for s in own if s.arm), None)) for own in roots.values()]
 
 
 def lacked_a_tool(root: Observation) -> bool:

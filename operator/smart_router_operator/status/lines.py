@@ -9,9 +9,7 @@ from smart_router_operator.api.verdicts import (
     WatchdogResult,
     usd,
 )
-from smart_router_operator.rehearsal.lines import rehearsal_lines
-
-Line = tuple[str, str]
+from smart_router_operator.rehearsal.lines import Line, rehearsal_lines
 
 NO_DATA = "no data"
 _ALWAYS_SHOWN = ("Sessions", "Saved", "Cost change", "Outcomes", "Miss rate")

@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from smart_router.protocol import Mode, TopUp
+from smart_router_operator.rehearsal.lines import Line
 from smart_router_operator.status.lines import (
     NO_DATA,
-    Line,
     drift_lines,
     traffic_lines,
     verdict_lines,

@@ -7,11 +7,10 @@ from smart_router.errors import InputError
 from smart_router.protocol import Mode, Session, Tool
 from smart_router.providers.pricing import Pricing
 from smart_router.session.arms import Split
-from smart_router.session.key import root_key
 from smart_router.storage.rollout import Rollout
 from smart_router_operator.api.specs import Limits
 from smart_router_operator.api.verdicts import WatchdogResult
-from smart_router_operator.watchdog.observations import Observation
+from smart_router_operator.watchdog.observations import Observation, by_root
 from smart_router_operator.watchdog.review import FetchArtifact, Terms, review
 
 
@@ -130,15 +129,11 @@ def mode_of(observations: Sequence[Observation]) -> Mode:
 
 def by_epoch(sessions: Iterable[Session]) -> dict[str | None, list[Observation]]:
     """Oldest epoch first. A root session whose agents were decided in two belongs to neither."""
-    roots: dict[str, list[Session]] = {}
-    for session in sessions:
-        roots.setdefault(root_key(session), []).append(session)
     epochs: dict[str | None, list[Observation]] = {}
-    for own in roots.values():
-        named = {session.epoch for session in own if session.epoch}
+    for root in by_root(sessions):
+        named = {session.epoch for session in root.sessions if session.epoch}
         if len(named) <= 1:
-            arm = next((session.arm for session in own if session.arm), None)
-            epochs.setdefault(next(iter(named), None), []).append(Observation(own, arm))
+            epochs.setdefault(next(iter(named), None), []).append(root)
     return _oldest_first(epochs)
 
 

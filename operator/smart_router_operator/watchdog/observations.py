@@ -1,7 +1,7 @@
 """The units that were randomised: root sessions, each with its sub-agents, and what they did."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -141,6 +141,13 @@ class Observation:
     def is_settled(self, now: datetime, settle_seconds: int) -> bool:
         last = max(session.ended or session.time or _UNDATED for session in self.sessions)
         return not settle_seconds or now - last >= timedelta(seconds=settle_seconds)
+
+
+def by_root(sessions: Iterable[Session]) -> list[Observation]:
+    roots: dict[str, list[Session]] = {}
+    for session in sessions:
+        roots.setdefault(root_key(session), []).append(session)
+    return [Observation(own, next((s.arm for s in own if s.arm), None)) for own in roots.values()]
 
 
 def cache_losses(session: Session) -> set[CacheLoss]:

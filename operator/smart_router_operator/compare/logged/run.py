@@ -15,7 +15,7 @@ from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.compare.logged.journal import Journal, Rehearsed
 from smart_router_operator.compare.logged.steps import LoggedStep
 from smart_router_operator.compare.logged.upstream import Upstream
-from smart_router_operator.rehearsal.summary import agreed, summarise
+from smart_router_operator.rehearsal.summary import agreed, all_cleared, summarise
 
 _AT_ONCE = 4
 _MOST_UNANSWERED_AT_FIRST = 8
@@ -31,6 +31,7 @@ class ChangedStep(Wire):
 
 
 class LoggedComparison(RehearsalSummary):
+    cleared: bool  # there is no harm, and there were enough steps to see it
     changed: list[ChangedStep] = []
 
 
@@ -94,7 +95,7 @@ def comparison(
     sessions = [Session(id=name, turns=[], rehearsals=own) for name, own in by_session.items()]
     summary = summarise(sessions, pricing, looks_again=False)
     assert summary
-    return LoggedComparison(**dict(summary), changed=changed)
+    return LoggedComparison(**dict(summary), cleared=all_cleared(summary), changed=changed)
 
 
 def _has_changed(rehearsal: Rehearsal) -> bool:

@@ -99,9 +99,11 @@ def print_comparison(result: LoggedComparison) -> None:
     print()
     if result.harm:
         printing.print_wrapped("Routing does harm beyond the model's own noise.", style="red")
-        return
-    hidden = max(model.fall.high for model in result.models if model.fall)
-    printing.print_wrapped(
-        f"No harm was seen beyond the model's own noise. A fall of up to {100 * hidden:.0f} points "
-        "could still be hidden, and more steps would narrow that."
-    )
+    elif result.cleared:
+        printing.print_wrapped("No harm was seen beyond the model's own noise.", style="green")
+    else:
+        printing.print_wrapped(
+            "This is too little evidence to say that routing is safe. "
+            "Rehearse more, with a higher --steps or a longer log.",
+            style="yellow",
+        )
