@@ -1,15 +1,23 @@
 """`smart-router report`: its sources, its figures and its decision."""
 
 import json
+import shlex
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
+from smart_router.errors import InputError
 from smart_router.protocol import Arm, CacheLoss
+from smart_router.session.arms import Split
 from smart_router.storage import history
 from smart_router.storage.directory import DirectoryStore
+from smart_router.storage.rollout import LiveGeneration, Rollout
 from smart_router.storage.store import Keys
-from smart_router_operator.report.folder import write_report
+from smart_router_operator.evaluation import trials
+from smart_router_operator.report.folder import write_page, write_report
+from smart_router_operator.report.source import from_store
+from smart_router_operator.trial.folder import Folder
 from tests.rehearsal.habits import Habits, rehearsed
 from tests.report.recording import record, report, session, tried
 from tests.status.test_status import ACTIVE, apply, generation, holdout, served, verdict
@@ -57,6 +65,7 @@ def test_a_change_of_settings_leaves_out_earlier_sessions_but_not_their_harm(tmp
 
     assert f"This leaves out {len(harmed)} sessions with another router or other settings." in lines
     assert lines[0].startswith("Do not turn routing on")
+    assert "Rehearse again with --top-up none, or with --never-prune " in lines[-2]
 
 
 @pytest.mark.parametrize("has_a_cache", [True, False])
@@ -64,9 +73,10 @@ def test_it_says_when_the_provider_cached_nothing(tmp_path, has_a_cache):
     sessions = many(5)
     for turn in (turn for each in sessions for turn in each.turns if not has_a_cache):
         turn.usage[:] = [usage.model_copy(update={"cached": 0}) for usage in turn.usage]
-    write_report(tried(tmp_path, sessions))
+    lines = write_report(tried(tmp_path, sessions))
 
-    assert ("no cached tokens at all" in (tmp_path / "report.html").read_text()) != has_a_cache
+    for text in ("".join(lines), (tmp_path / "report.html").read_text()):
+        assert ("no cached tokens at all" in text) != has_a_cache
 
 
 def _lacking_a_tool():
@@ -76,8 +86,7 @@ def _lacking_a_tool():
 @pytest.mark.parametrize(
     ("sessions", "flags", "advice", "words"),
     [
-        (many, (), "use", "Turn routing on"),
-        (lambda: many(40), (), "wait", "Keep collecting evidence"),
+        (many, (), "use", "worth a trial"),
         (lambda: many(1, result=900_000), (), "do-not-use", "declarations are only"),
         (lambda: many(menu=None), (), "do-not-use", "would save only 0.0%"),
         (lambda: many(menu=None, model="gpt-5.4"), (), "do-not-use", "tool search instead"),
@@ -93,6 +102,49 @@ def test_the_decision(tmp_path, sessions, flags, advice, words):
     assert words in f"{decision['headline']} {decision['why']}"
 
 
+@pytest.mark.parametrize(
+    ("count", "headline", "step"),
+    [(120, "Turn routing on", "Rehearse enough"), (40, "Keep collecting", "Record more")],
+)
+def test_a_deployed_router_waits_for_shadow_and_rehearsals(tmp_path, count, headline, step):
+    few = [each for one in rehearsed(Habits(), 2, seed=0) for each in one.rehearsals]
+    sessions = [*many(count), session(count, rehearsals=few)]
+    record(DirectoryStore(tmp_path), Keys("team", "shop"), sessions, now=datetime.now(UTC))
+    live = LiveGeneration(name="local-1", artifact="a", sha256="0" * 64)
+    rollout = Rollout(namespace="team", app="shop", split=Split(mode="shadow"), generation=live)
+    source = from_store(rollout, DirectoryStore(tmp_path), 1, verdict=None)
+    decision = write_page(source, tmp_path / "page.html", {}).decision
+
+    assert decision.headline.startswith(headline)
+    assert decision.next_step.startswith(step)
+
+
+def test_after_an_active_run_the_next_command_works_as_it_stands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tried(Path("smart-router-try"), many(40, reason="routed", pruned=True))
+    Folder(folder).write_tools()
+    lines = write_report(folder)
+    page = (folder / "report.html").read_text()
+
+    assert "holdoutFraction" not in page + "".join(lines)
+    assert f"report</strong> on {tmp_path.name}<" in page
+    assert cli.run(*shlex.split(lines[-2].partition(">")[0])[1:]).code == 0
+    ready = cli.run("readiness", "--catalog", folder, "--history", folder, "--json")
+    assert ready.json["coverage"]["tools"] == len(shop.tools())
+
+
+def test_a_new_router_learns_from_every_run_and_for_the_given_traffic(tmp_path, monkeypatch):
+    def train(tools, sessions, *_):
+        trained_on.extend(sessions)
+        raise InputError("that is enough")
+
+    trained_on = []
+    monkeypatch.setattr(trials, "of_history", train)
+    later = session(120, generation="day-zero", epoch="second")
+    report(tried(tmp_path, [*many(generation="day-zero"), later]), "--sessions-per-day", 24)
+    assert trained_on[-1].time - trained_on[0].time == timedelta(hours=120)
+
+
 def test_too_few_tools_settle_it_at_once(tmp_path):
     found = report(tried(tmp_path, [session(menu=None)], shop.tools(["order"])))
     assert found["decision"]["why"] == "The agent has 6 tools, which is too few to prune."
@@ -104,12 +156,14 @@ def test_too_few_tools_settle_it_at_once(tmp_path):
 def test_a_measured_verdict_decides_even_without_the_tools(tmp_path, cost, advice, verb):
     sessions = simulation.history(1500, cost=cost)
     (tmp_path / "history.jsonl.gz").write_bytes(history.encode(sessions))
-    found = report(tmp_path)
+    found = report(tmp_path, "--sessions-per-day", 5)
     watchdog = cli.run("watchdog", "--history", tmp_path / "history.jsonl.gz", "--json").json
 
     assert found["decision"]["advice"] == advice
     assert found["watchdog"]["costChange"] == watchdog["costChange"]
-    assert f"Smart Router {verb}" in (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text()
+    assert f"Smart Router {verb}" in page
+    assert "in 1,000 sessions" in page  # nothing was measured at the traffic that was given
 
 
 def test_the_figures_add_up_and_match_the_watchdogs(tmp_path):
@@ -154,6 +208,7 @@ def test_a_log_gets_a_router_that_is_tried_on_other_sessions(tmp_path):
     blind, found = (cli.run("report", *flags, *more).json for more in ([], ["--catalog", catalog]))
 
     assert (blind["router"], blind["decision"]["advice"]) == ("none", "wait")
+    assert "declarations" in blind["decision"]["why"]
     assert (found["router"], found["watchdog"]) == ("new", None)
     assert 0 < found["estimate"]["sessions"] < 70
     assert found["estimate"]["ours"]["toolsSent"] < len(shop.tools())
@@ -173,7 +228,8 @@ def test_an_app_is_read_from_its_store_with_its_own_watchdogs_verdict(served, tm
     assert story["arm"] == "routed"
 
     assert cli.run("pull", "shop", "--out", tmp_path / "pulled").code == 0
-    assert report(tmp_path / "pulled")["tools"] == found["tools"]
+    pulled = report(tmp_path / "pulled")
+    assert (pulled["name"], pulled["tools"]) == ("team/shop", found["tools"])
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,11 @@ from smart_router_operator.cli.options import (
     AppTarget,
     ArtifactFolder,
     AsJson,
+    NeverPrune,
     PricingFile,
     Recovery,
     TopUpChoice,
+    catalog_flag,
     flag,
     read_pricing,
 )
@@ -22,7 +24,7 @@ def command(
         list[str] | None, flag("FILE...", "Logs that hold whole requests or messages.")
     ] = None,
     upstream: Annotated[str | None, flag("URL", "The model's base URL, for --history.")] = None,
-    catalog: Annotated[Path | None, flag("FILE", "The tools, for a log that has none.")] = None,
+    catalog: Annotated[Path | None, catalog_flag("The tools, for a log that has none.")] = None,
     model: Annotated[str | None, flag("NAME", "The model to ask. Default: the log's.")] = None,
     steps: Annotated[int, flag("N", "How many of the log's steps to rehearse.", min=1)] = 400,
     yes: Annotated[bool, typer.Option("--yes", help="Agree to the cost that it states.")] = False,
@@ -31,9 +33,7 @@ def command(
     artifact: ArtifactFolder = None,
     top_up: TopUpChoice = "append",
     recovery: Recovery = True,
-    never_prune: Annotated[
-        str | None, flag("NAMES", "Tools to keep on every menu, separated by commas.")
-    ] = None,
+    never_prune: NeverPrune = None,
     config: Annotated[
         Path | None, flag("FILE", "ADK's criteria. Default: test_config.json beside the eval set.")
     ] = None,

@@ -14,6 +14,7 @@ from smart_router_operator.cli.options import (
     Recovery,
     RoutedShare,
     TopUpChoice,
+    catalog_flag,
     flag,
     read_pricing,
 )
@@ -52,7 +53,7 @@ def command(
     ],
     artifact: ArtifactFolder = None,
     catalog: Annotated[
-        Path | None, flag("FILE", "The tool declarations. Default: the artifact's.")
+        Path | None, catalog_flag("The tool declarations. Default: the artifact's.")
     ] = None,
     agent: Annotated[
         str | None, flag("NAME", "The agent to route for. Default: the one with most sessions.")

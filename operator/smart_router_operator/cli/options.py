@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,12 +18,22 @@ def flag(metavar: str | None, meaning: str, **limits: Any) -> Any:
     return typer.Option(metavar=metavar, help=meaning, **limits)
 
 
+def catalog_flag(meaning: str) -> Any:
+    return typer.Option("--catalog", metavar="FILE", help=meaning, callback=_catalog_file)
+
+
+def _catalog_file(path: Path | None) -> Path | None:
+    if not (path and os.path.isdir(path)):  # noqa: PTH112 - a long URL makes Path raise
+        return path
+    from smart_router_operator.trial.folder import catalog_in
+
+    return catalog_in(path)
+
+
 AsJson = Annotated[
     bool, typer.Option("--json", allow_from_autoenv=False, help="Print the result as JSON.")
 ]
-CatalogFile = Annotated[
-    Path, typer.Option("--catalog", metavar="FILE", help="The file that declares the tools.")
-]
+CatalogFile = Annotated[Path, catalog_flag("The file that declares the tools.")]
 HistoryFiles = Annotated[
     list[str],
     typer.Option("--history", metavar="FILE...", help="Past sessions: files, folders or URLs."),
@@ -49,10 +60,7 @@ AppTarget = Annotated[
     typer.Option("--app", metavar="MODULE:NAME", help="The ADK agent, App or Runner to import."),
 ]
 OptionalCatalog = Annotated[
-    Path | None,
-    typer.Option(
-        "--catalog", metavar="FILE", help="A file of tool declarations, in place of --app."
-    ),
+    Path | None, catalog_flag("A file of tool declarations, in place of --app.")
 ]
 MenuTools = Annotated[
     int | None,
@@ -97,6 +105,9 @@ RoutedShare = Annotated[
 MaxDeclarations = Annotated[int, flag("N", "The most tools that the model accepts.", min=1)]
 TopUpChoice = Annotated[
     Literal["none", "append", "lean"], flag("HOW", "The kind of top-up: none, append or lean.")
+]
+NeverPrune = Annotated[
+    str | None, flag("NAMES", "Tools to keep on every menu, separated by commas.")
 ]
 Recovery = Annotated[
     bool, typer.Option(help="Let the model ask for tools with find_tools. Always on with lean.")

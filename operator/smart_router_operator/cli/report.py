@@ -14,6 +14,7 @@ from smart_router_operator.cli.options import (
     PricingFile,
     ScoreName,
     SessionsPerDay,
+    catalog_flag,
     read_pricing,
 )
 from smart_router_operator.printing import print_json, print_wrapped
@@ -25,8 +26,7 @@ def command(
     ] = None,
     history: OptionalHistory = None,
     catalog: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The tool declarations, if the history lacks them."),
+        Path | None, catalog_flag("The tool declarations, if the history lacks them.")
     ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path(
         "smart-router-report.html"

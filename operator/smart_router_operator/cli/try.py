@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from smart_router.errors import InputError
-from smart_router_operator.cli.options import PricingFile, flag, read_pricing
+from smart_router_operator.cli.options import NeverPrune, PricingFile, flag, read_pricing
 from smart_router_operator.printing import print_text
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def command(
         Path | None, flag("DIR", "The folder that `train` wrote. Default: untrained.")
     ] = None,
     top_up: Annotated[str | None, flag("HOW", "none, append (default) or lean.")] = None,
+    never_prune: NeverPrune = None,
     history_text: Annotated[
         str, flag("WHAT", "Which messages to record: none, opening or turns.")
     ] = "turns",
@@ -86,7 +87,7 @@ def command(
     options = {
         **{"mode": "active" if active else "shadow", "route-fraction": 1, "holdout-fraction": 0},
         **{"store": folder.history.absolute(), "namespace": KEYS.namespace, "app": KEYS.app},
-        **{"artifact": artifact, "top-up": top_up, "pricing": pricing},
+        **{"artifact": artifact, "top-up": top_up, "never-prune": never_prune, "pricing": pricing},
         **{"history-text": history_text, "rehearse-usd-per-day": rehearse_usd},
         "upstream": ",".join(map("=".join, planned.upstreams.items())),
     }

@@ -7,6 +7,7 @@ from smart_router_operator.cli.options import (
     HistoryFiles,
     PricingFile,
     ScoreName,
+    catalog_flag,
     flag,
     read_pricing,
 )
@@ -39,7 +40,7 @@ def command(
     ] = 0,
     epoch: Annotated[str | None, flag("ID", "The epoch to judge. Default: the newest.")] = None,
     catalog: Annotated[
-        Path | None, flag("FILE", "The tool declarations, to simulate the saving and its causes.")
+        Path | None, catalog_flag("The tool declarations, to simulate the saving and its causes.")
     ] = None,
     pricing: PricingFile = None,
     score: ScoreName = None,

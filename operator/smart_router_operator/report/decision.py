@@ -1,18 +1,23 @@
 """From the figures to a decision and a next step. The first rule that applies gives them."""
 
+import shlex
 from typing import Literal
 
-from smart_router.protocol import REPAIRABLE, Wire
+from smart_router.protocol import REPAIRABLE, TopUp, Wire
 from smart_router.routing.router import MIN_TOOLS
+from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.verdicts import WatchdogResult, usd
 from smart_router_operator.printing import counted
 from smart_router_operator.qualify.worth import SIDECAR_USD_PER_MONTH
+from smart_router_operator.rehearsal.summary import all_cleared
 from smart_router_operator.replay.estimate import Estimate
 from smart_router_operator.report.figures import Figures
 from smart_router_operator.report.source import Source
 from smart_router_operator.watchdog.checks import MIN_FOR_A_SHARE
 
 WORTHWHILE = 0.05  # of the bill. A smaller saving is not worth another part in the system.
+_FLAGS_OF_TRY = {"topUp": "--top-up", "neverPrune": "--never-prune"}
+_SELDOM = 0.5  # of the steps whose tool was absent
 _ENOUGH = 200  # sessions, for a fifth of them to judge a router by
 
 
@@ -36,27 +41,49 @@ def decide(figures: Figures, source: Source) -> Decision:
         )
     if watchdog and not watchdog.shadow and watchdog.verdict != "inconclusive":
         return _measured(watchdog, found, source)
-    if harm := figures.rehearsal and figures.rehearsal.harm:
+    if figures.rehearsal and (harm := figures.rehearsal.harm):
         return Decision(
             advice="do-not-use",
             headline="Do not turn routing on: this model does worse with it",
             why=harm,
-            next_step="Add the tools that it loses to neverPrune, and rehearse again.",
+            next_step=_after_harm(figures.rehearsal, source),
         )
     if found and (pointless := _nothing_to_save(figures, found)):
         return pointless
     if not found or figures.router == "none":
-        whole = figures.router != "none" and figures.tools
+        why = "No session ran to its end with all its token counts."
+        if figures.router == "none":
+            why = figures.method
+        elif not figures.tools:
+            why = "It does not hold the tools' declarations."
         return Decision(
             advice="wait",
             headline="This history cannot show a saving",
-            why="No session ran to its end with all its token counts." if whole else figures.method,
+            why=why,
             next_step="Give the tools with --catalog, or record some whole sessions with try.",
             command="smart-router try openai -- COMMAND",
         )
     if figures.router == "untrained" or found.sessions < MIN_FOR_A_SHARE:
         return _first_answer(figures, found)
-    return _does_not_pay(figures, found) or _pays(figures, found, source)
+    return _does_not_pay(figures, found, source) or _pays(figures, found, source)
+
+
+def _setting(source: Source, field: str, value: str) -> str:
+    """As its user would write it."""
+    return f"{_FLAGS_OF_TRY[field]} {value}" if source.is_trial else f"{field}: {value}"
+
+
+def _after_harm(rehearsal: RehearsalSummary, source: Source) -> str:
+    last = next((each for each in reversed(source.sessions) if each.rehearsals), None)
+    ways = []
+    if last and last.top_up is TopUp.LEAN:
+        ways.append(_setting(source, "topUp", "append"))
+    elif not any(each.asked and each.asked.value < _SELDOM for each in rehearsal.models):
+        ways.append(_setting(source, "topUp", "none"))  # which rests on asking
+    if names := ",".join(rehearsal.never_prune):
+        listed = shlex.quote(names) if source.is_trial else f"[{names}]"
+        ways.append(_setting(source, "neverPrune", listed))
+    return f"Rehearse again with {', or with '.join(ways) or 'a router trained on more history'}."
 
 
 def _measured(watchdog: WatchdogResult, found: Estimate | None, source: Source) -> Decision:
@@ -125,10 +152,11 @@ def _first_answer(figures: Figures, found: Estimate) -> Decision:
     )
 
 
-def _does_not_pay(figures: Figures, found: Estimate) -> Decision | None:
+def _does_not_pay(figures: Figures, found: Estimate, source: Source) -> Decision | None:
     ours, search = found.ours, found.tool_search
     if search and found.tool_search_is_better and search.saving >= WORTHWHILE:
-        lean = " Or try topUp: lean, if you have not." * (figures.router == "recorded")
+        is_untried = figures.router == "recorded" and not figures.is_lean
+        lean = f" Or try {_setting(source, 'topUp', 'lean')}." * is_untried
         return Decision(
             advice="do-not-use",
             headline="Use your provider's tool search instead",
@@ -152,14 +180,7 @@ def _does_not_pay(figures: Figures, found: Estimate) -> Decision | None:
 def _pays(figures: Figures, found: Estimate, source: Source) -> Decision:
     watchdog, saving = figures.watchdog, f"it would save about {found.ours.saving:.0%}"
     if figures.router == "new":
-        step = "Wait for the operator to train a router, and for its verdict in shadow."
-        return Decision(
-            advice="use",
-            headline=f"Smart Router is worth a trial: {saving}",
-            why=figures.method,
-            next_step=step if source.rollout else "Deploy it in shadow, which changes no request.",
-            command=None if source.rollout else "smart-router init APP --catalog tools.json",
-        )
+        return _worth_a_trial(figures, saving, source)
     if watchdog and watchdog.verdict == "fail":
         return Decision(
             advice="do-not-use",
@@ -168,13 +189,16 @@ def _pays(figures: Figures, found: Estimate, source: Source) -> Decision:
             next_step="Read the sessions that would have lacked a tool, and train on more history.",
             command=f"smart-router sessions {source.flags} --missed",
         )
+    if source.is_trial:  # which has no controls, so only a deployment can show more
+        return _worth_a_trial(figures, saving, source)
     if watchdog and watchdog.verdict == "pass":
-        rehearse = "Rehearse, to see how your model copes. Then set" * (not figures.rehearsal)
+        is_cleared = all_cleared(figures.rehearsal)
+        first = "Set" if is_cleared else "Rehearse enough to see how your model copes. Then set"
         return Decision(
             advice="use",
             headline=f"Turn routing on: {saving}",
             why="Shadow shows that the menus are within the limit on misses.",
-            next_step=f"{rehearse or 'Set'} mode: active for a tenth of the traffic.",
+            next_step=f"{first} mode: active for a tenth of the traffic.",
         )
     needed = watchdog and watchdog.sessions_needed
     waiting = f"needs about {needed:,} more to judge it" if needed else "has no verdict yet"
@@ -186,6 +210,22 @@ def _pays(figures: Figures, found: Estimate, source: Source) -> Decision:
         headline=f"Keep collecting evidence: {saving}",
         why=f"That is simulated from {found.sessions:,} sessions. The watchdog {waiting}.",
         next_step=step,
+    )
+
+
+def _worth_a_trial(figures: Figures, saving: str, source: Source) -> Decision:
+    step, command = "Wait for the operator to train a router, and for its verdict in shadow.", None
+    if not source.rollout:
+        lean = " In the Holdout, set topUp: lean." * figures.is_lean
+        step = f"Write the manifests and deploy it in shadow, which changes no request.{lean}"
+        catalog = shlex.quote(str(source.catalog_file or "FILE"))
+        command = f"smart-router init my-agent --catalog {catalog} > smart-router.yaml"
+    return Decision(
+        advice="use",
+        headline=f"Smart Router is worth a trial: {saving}",
+        why=figures.method,
+        next_step=step,
+        command=command,
     )
 
 

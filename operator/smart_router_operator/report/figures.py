@@ -3,14 +3,14 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from smart_router.errors import InputError
 from smart_router.protocol import Arm, Mode, Session, TopUp, Wire
 from smart_router.providers.bill import DAYS_PER_MONTH
 from smart_router.providers.pricing import Pricing
-from smart_router.providers.profiles import profile_for
+from smart_router.providers.profiles import profile_for, used_the_cache
 from smart_router.routing.settings import ModelSettings
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import DAY_ZERO, Rollout
@@ -64,8 +64,10 @@ class Figures(Wire):
     agents: list[str]
     traffic: Traffic
     measured: Tokens | None
+    reports_no_cache: bool  # even for a session's later calls
     router: Router
     method: str
+    is_lean: bool  # the estimate is for that kind of top-up
     estimate: Estimate | None  # simulated. None if no session can be billed.
     saving_at: dict[int, float]  # by sessions a day, where the traffic is only assumed
     watchdog: WatchdogResult | None
@@ -76,12 +78,15 @@ class Figures(Wire):
     worst_sessions: list[Story]
 
     @property
-    def measured_monthly(self) -> float | None:
-        """What the watchdog measured for a routed session, at this report's traffic."""
+    def measured_saving(self) -> tuple[float, str] | None:
+        """Its dollars and their unit. At any other traffic the cache would not be as warm."""
         result = self.watchdog
         if not result or result.shadow or result.saved_usd is None or not result.cost_interval:
             return None
-        return self.monthly(1000 * result.saved_usd / result.routed_sessions)
+        per_thousand = 1000 * result.saved_usd / result.routed_sessions
+        if self.traffic.basis == "history":
+            return self.monthly(per_thousand), "a month"
+        return per_thousand, "in 1,000 sessions"
 
     def monthly(self, usd_per_thousand_sessions: float) -> float:
         return usd_per_thousand_sessions / 1000 * self.traffic.sessions_per_day * DAYS_PER_MONTH
@@ -103,23 +108,27 @@ def gather(
 
     generation = next((session.generation for session in sessions if session.generation), None)
     is_recorded = bool(generation) or any(session.menu is not None for session in sessions)
-    watchdog = source.verdict() if source.verdict else None
-    if is_recorded and not source.verdict:
-        terms = Terms(rollout, Limits(settle_seconds=0), catalogs, sessions_per_day=pace)
-        watchdog = review(judged, terms, now)
-    rehearsal = watchdog and watchdog.rehearsal
     # A run with --active changes the settings, but must not undo what earlier runs rehearsed.
-    rehearsed = source.sessions if source.is_trial else sessions
-    rehearsal = rehearsal or summarise(rehearsed, rollout.pricing, looks_again=False)
+    is_unrehearsed_trial = source.is_trial and not any(each.rehearsals for each in sessions)
+    rehearsed = source.sessions if is_unrehearsed_trial else sessions
+    rehearsal = summarise(rehearsed, rollout.pricing, looks_again=False)
     asking = 1 if (rate := asking_rate(rehearsal)) is None else rate
-
     score = score_recorded(sessions, catalogs, rollout, asking=asking, sessions_per_day=pace)
+
+    watchdog = source.verdict() if source.verdict else None
+    has_no_control = source.is_trial and rollout.split.mode is Mode.ACTIVE
+    if is_recorded and not (source.verdict or has_no_control):
+        terms = Terms(rollout, Limits(settle_seconds=0), catalogs, simulated=score)
+        watchdog = review(judged, terms, now)
+
     share = rollout.split.routed_share or 1
     router: Router = "recorded"
     method = f"The menus are those that {generation or 'the router'} chose at the time."
     if not (is_recorded and _is_trained(generation, source, rollout)):
         router, method = "untrained", _UNTRAINED
-        if not is_recorded or (catalogs and can_train(sessions)):
+        if not is_recorded or (catalogs and can_train(source.sessions)):
+            # A new router owes nothing to the settings that the sessions were recorded under.
+            sessions, judged = list(source.sessions), roots
             try:
                 score, router, method = _with_a_new_router(
                     sessions, catalogs, rollout, pace, asking
@@ -141,12 +150,14 @@ def gather(
         agents=[*filter(None, describe_agents(source.sessions, catalogs).values())],
         traffic=traffic,
         measured=Tokens.of(calls, rollout.pricing, max(times).date() if times else None),
+        reports_no_cache=not used_the_cache(calls) and len(calls) > len(source.sessions),
         router=router,
         method=method,
+        is_lean=score is not None and any(play.top_up is TopUp.LEAN for play in score.plays),
         estimate=score and estimate(score, traffic.sessions_per_day),
         saving_at={n: _at(n, score, sessions, share, asking).saving for n in others if score},
         watchdog=watchdog,
-        rehearsal=rehearsal,
+        rehearsal=(watchdog and watchdog.rehearsal) or rehearsal,
         tools=_tool_costs(roots, catalogs),
         failed_sessions=sum(each.cut_short for each in roots),
         missed_sessions=sum(map(stories.lacked_a_tool, roots)),
@@ -192,6 +203,7 @@ def _with_a_new_router(
         raise InputError("the history does not hold the tools' declarations")
     price = profile_for(usual_model(sessions), rollout.pricing).price
     latest = sessions[-_MOST_TRAINED_ON:]
+    latest = _arriving_at(pace, latest) if pace else latest
     with progress() as shown:
         trial = trials.of_history(tools, latest, ModelSettings(), price, 0, 0, shown)
     tried, scores = trial.sessions[-_MOST_TRIED:], {}
@@ -208,6 +220,14 @@ def _with_a_new_router(
         f"and tried on {len(tried):,} others. {which}"
     )
     return scores[best], "new", method
+
+
+def _arriving_at(sessions_per_day: int, sessions: Sequence[Session]) -> list[Session]:
+    """Training chooses menus for the pace that the sessions' times show."""
+    busiest = max(Counter(session.agent for session in sessions).values())
+    gap = timedelta(days=busiest / len(sessions) / sessions_per_day)
+    start = sessions[-1].time or datetime.now(UTC)
+    return [each.model_copy(update={"time": start + n * gap}) for n, each in enumerate(sessions)]
 
 
 def _at(

@@ -12,6 +12,7 @@ from smart_router_operator.report.decision import Decision, decide
 from smart_router_operator.report.figures import Figures, gather
 from smart_router_operator.report.page import render, traffic_in_words
 from smart_router_operator.report.source import Source, from_files
+from smart_router_operator.report.warnings import warnings_of
 
 
 class Report(Figures):
@@ -42,8 +43,8 @@ def write_page(
 def summary(report: Report, page: Path) -> Iterator[str]:
     decision, found = report.decision, report.estimate
     yield f"{decision.headline}. {decision.why}"
-    if (saved := report.measured_monthly) is not None:
-        yield f"At {traffic_in_words(report.traffic)}, the measured saving is {usd(saved)} a month."
+    if saved := report.measured_saving:
+        yield f"The measured saving is {usd(saved[0])} {saved[1]}."
     if found:
         bill = usd(report.monthly(found.usd_per_thousand_sessions))
         yield f"Simulated at {traffic_in_words(report.traffic)}, the bill is {bill} a month."
@@ -55,10 +56,13 @@ def summary(report: Report, page: Path) -> Iterator[str]:
                 share = f"a saving of {way.saving:z.0%}, likely {low:z.0%} to {high:z.0%}"
                 yield f"{name} would {change} that: {share}."
         yield from (str(each) for each in found.lost_cache[:1] if each.share_of_bill)
+    yield from warnings_of(report)
     if others := report.sessions - report.judged_sessions:
         yield f"This leaves out {counted(others, 'session')} with another router or other settings."
     for label, text in rehearsal_lines(report.rehearsal):
         if text != decision.why:  # harm may be the headline already
             yield f"{label:<14}{text}"
-    yield f"Next: {decision.next_step} {decision.command or ''}".rstrip()
+    yield f"Next: {decision.next_step}"
+    if decision.command:
+        yield f"  {decision.command}"
     yield f"Report: {page}"

@@ -19,6 +19,7 @@ from smart_router_operator.printing import counted, printable
 from smart_router_operator.rehearsal.lines import rehearsal_lines
 from smart_router_operator.report.decision import WORTHWHILE, Decision
 from smart_router_operator.report.figures import Figures, Traffic
+from smart_router_operator.report.warnings import warnings_of
 from smart_router_operator.status.lines import verdict_lines
 
 _TRAFFIC = {
@@ -51,7 +52,8 @@ def render(figures: Figures, decision: Decision, flags: str, notice: str) -> str
         flags=flags,
         notice=notice,
         monthly=figures.monthly,
-        measured_monthly=figures.measured_monthly,
+        measured_saving=figures.measured_saving,
+        warnings=list(warnings_of(figures)),
         at_traffic=traffic_in_words(figures.traffic),
         symptoms=SYMPTOMS,
         worthwhile=WORTHWHILE,

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from os.path import exists
 from pathlib import Path
 
 from smart_router.errors import InputError
@@ -15,11 +16,10 @@ from smart_router_operator.api.orders import HistorySource
 from smart_router_operator.api.verdicts import WatchdogResult
 from smart_router_operator.history import sources
 from smart_router_operator.history.readers import read_catalog, read_history
-from smart_router_operator.store.transfer import CATALOG_FILE, HISTORY_FILE, RECEIPT_FILE
+from smart_router_operator.store.transfer import HISTORY_FILE, RECEIPT_FILE, Pulled
+from smart_router_operator.trial.folder import EVERY_DAY, Folder, catalog_in
 
 TRY_FOLDER = Path("smart-router-try")
-_IN_A_TRY_FOLDER = "history/default/default"
-_EVERY_DAY = 365 * 100
 
 Catalogs = Mapping[str, Sequence[Tool]]  # by agent
 
@@ -30,7 +30,9 @@ class Source:
     flags: str  # that name it to `smart-router sessions`
     sessions: Sequence[Session]
     catalogs: Callable[[], Catalogs]
-    is_trial: bool = False  # its pace is that of a test run, and says nothing of the traffic
+    catalog_file: Path | None = None  # that other commands can take as --catalog
+    # From `try`, so its pace says nothing of the traffic, and its settings are flags.
+    is_trial: bool = False
     rollout: Rollout | None = None  # an app's
     verdict: Callable[[], WatchdogResult | None] | None = None  # the app's own watchdog's
 
@@ -56,11 +58,17 @@ def from_files(
     paths: Sequence[str], catalog: Path | None = None, score: str | None = None
 ) -> Source:
     """A folder that `try` or `pull` wrote brings its own tools, and so do many logs."""
-    first = Path(paths[0])
-    files = list(paths)
-    if (first / RECEIPT_FILE).is_file():
-        files[0] = str(first / HISTORY_FILE)
-        catalog = catalog or next(first.glob(CATALOG_FILE), None)
+    first, files = Path(paths[0]), list(paths)
+    # A URL may hold a password, and the page is made to be passed on.
+    is_local = all(map(exists, paths))
+    name = first.resolve().name if is_local else "your history"
+    is_trial, own_catalog = is_local and Folder(first).is_ours, is_local and catalog_in(first)
+    if name == TRY_FOLDER.name:
+        name = first.resolve().parent.name
+    if is_local and (receipt := first / RECEIPT_FILE).is_file():
+        pulled = Pulled.model_validate_json(receipt.read_bytes())
+        name, files[0] = f"{pulled.namespace}/{pulled.app}", str(first / HISTORY_FILE)
+        catalog = catalog or (catalog_in(first) if pulled.tools else None)
     sessions = read_history(files, score=score)
 
     def catalogs() -> Catalogs:
@@ -71,14 +79,13 @@ def from_files(
             return tools_by_agent(read_catalog(catalog), sessions, declared)
         return declared or sources.logged_catalogs([HistorySource(uri=each) for each in files])
 
-    # A URL may hold a password, and the page is made to be passed on.
-    is_local = all(Path(each).exists() for each in paths)
     return Source(
-        name=first.resolve().name if is_local else "your history",
+        name=name,
         flags=f"--history {shlex.join(paths) if is_local else 'URL'}",
         sessions=sessions,
         catalogs=catalogs,
-        is_trial=(first / _IN_A_TRY_FOLDER).is_dir(),
+        catalog_file=catalog or (own_catalog if own_catalog and own_catalog.is_file() else None),
+        is_trial=is_trial,
     )
 
 
@@ -89,7 +96,7 @@ def _recorded_catalogs(paths: Sequence[str]) -> Catalogs:
         if folder.with_name("history").is_dir():
             app, namespace, root = folder.parents[:3]
             keys = Keys(namespace.name, app.name)
-            found |= sources.recorded_catalogs(DirectoryStore(root), keys, _EVERY_DAY)
+            found |= sources.recorded_catalogs(DirectoryStore(root), keys, EVERY_DAY)
     return found
 
 

@@ -21,7 +21,7 @@ Arms = tuple[list[Observation], list[Observation]]  # routed, control
 
 ASKING_IS_ASSUMED = Caveat(
     "These figures assume that the model asks for every tool that it lacks. "
-    "A rehearsal measures that: set rehearsal.usdPerDay."
+    "A rehearsal measures that."
 )
 _CHANCE_COLDNESS = 0.1  # a cache misses now and then, and a little more for a small arm
 

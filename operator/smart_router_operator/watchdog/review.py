@@ -47,7 +47,7 @@ class Terms:
     catalogs: Mapping[str, Sequence[Tool]] = field(default_factory=dict)  # by agent
     asking: float | None = None  # how often the model asks for a tool that it lacks, if measured
     artifact: FetchArtifact | None = None  # the one in service, for comparing append with lean
-    sessions_per_day: float | None = None  # to simulate, in place of the history's own pace
+    simulated: Score | None = None  # of these sessions, where the caller has that already
 
     @property
     def split(self) -> Split:
@@ -114,10 +114,8 @@ def _sessions(observations: Sequence[Observation]) -> list[Session]:
 
 def _simulate(observations: Sequence[Observation], terms: Terms, asking: float) -> Score | None:
     """For sessions that were routed, or in shadow would have been."""
-    sessions, pace = _sessions(observations), terms.sessions_per_day
-    return score_recorded(
-        sessions, terms.catalogs, terms.rollout, asking=asking, sessions_per_day=pace
-    )
+    sessions = _sessions(observations)
+    return terms.simulated or score_recorded(sessions, terms.catalogs, terms.rollout, asking=asking)
 
 
 def _counted_losses(observations: Sequence[Observation]) -> list[LostCache]:
