@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from smart_router.proxy.upstreams import BUILT_IN
+from smart_router.storage.history import day_prefix
 from smart_router_operator.history.readers import read_catalog, read_history
+from smart_router_operator.trial.folder import KEYS
 from smart_router_operator.trial.sidecar import fetch_embedder
 from tests.clients.running import CLAUDE_CODE, HERE, environment
 from tests.proxy.wire import Reply
@@ -76,6 +79,10 @@ def test_from_pip_install_one_command_reports_on_an_agent_in_python_and_one_in_n
 
 def test_a_step_is_rehearsed_though_the_command_ends_at_once(options, providers, tmp_path):
     providers.script[:] = [Reply(calls=[("water_plant_39", {})])]
+    spent = tmp_path / "smart-router-try/history" / day_prefix(KEYS.budget, datetime.now(UTC))
+    spent.mkdir(parents=True)
+    for share in range(100):  # as earlier runs leave them
+        (spent / f"{share:04}").touch()
     done = tried(options, "openai", "--rehearse-usd=1", "--top-up=lean", "--", *AGENT, "many")
     assert (done.returncode, done.stdout) == (0, "None \n"), done.stderr
     (session,) = sessions(tmp_path)

@@ -4,8 +4,8 @@ import pytest
 
 from smart_router.errors import InputError
 from smart_router.proxy.upstreams import BUILT_IN
-from smart_router_operator.trial.settings import others_in_this_folder, settings_of
-from smart_router_operator.trial.silence import remarks, why_no_call
+from smart_router_operator.trial.settings import possible_addresses, settings_of
+from smart_router_operator.trial.silence import not_rehearsed, remarks, why_no_call
 from smart_router_operator.trial.wiring import addresses_of, override_risk, refuse_to_guess, wire
 
 GATEWAY = "https://gateway.example/v1"
@@ -15,6 +15,7 @@ LINE = f"OPENAI_BASE_URL={GATEWAY}\n"
 @pytest.fixture
 def wired(tmp_path, monkeypatch):
     (tmp_path / "project/src").mkdir(parents=True)
+    (tmp_path / "project/config").mkdir()
     (tmp_path / "project/src/agent.py").touch()
     monkeypatch.chdir(tmp_path / "project")
 
@@ -23,7 +24,7 @@ def wired(tmp_path, monkeypatch):
             data = text if isinstance(text, bytes) else text.encode()
             (tmp_path / "project" / name).write_bytes(data)
         settings = settings_of(command.split(), env)
-        refuse_to_guess(apis.split(), settings, others_in_this_folder())
+        refuse_to_guess(apis.split(), settings, possible_addresses(settings))
         return wire(addresses_of(apis.split()), settings, 7880)
 
     return wired
@@ -41,6 +42,7 @@ def test_the_command_gets_the_variables_that_the_webhook_sets(wired, webhook):
     [
         "\ufeff" + LINE,
         f'# ours\r\n\r\nexport OPENAI_BASE_URL = "{GATEWAY}/"  # the gateway\r\n',
+        f"# caf\xe9\n{LINE}".encode("latin-1"),
         "HOST=gateway.example\nOPENAI_BASE_URL=https://${HOST}/v1",
     ],
 )
@@ -80,6 +82,10 @@ def test_a_virtualenv_called_dotenv_and_an_encrypted_file_are_passed_over(wired,
         ({".env": LINE.encode("utf-16")}, "not UTF-8"),
         ({".env.development": LINE}, "Name the address that it calls"),
         ({"staging.env": LINE}, "Name the address that it calls"),
+        ({"config/.env": LINE}, "Name the address that it calls"),
+        ({".env": LINE.lower()}, "Name the address that it calls"),
+        ({".env": f"OPENAI_BASE_URL: {GATEWAY}"}, "Name the address that it calls"),
+        ({".env": f'A="no end\n{LINE}B="b"'}, "Name the address that it calls"),
     ],
 )
 def test_no_address_is_guessed(files, said, wired):
@@ -92,6 +98,10 @@ def test_no_address_is_guessed(files, said, wired):
 )
 def test_a_sample_or_a_named_address_leaves_no_doubt(file, apis, wired):
     assert wired({file: LINE}, apis).upstreams == {"openai": BUILT_IN["openai"]}
+
+
+def test_an_address_that_is_commented_out_is_none(wired):
+    assert wired({".env": f"# {LINE}"}).upstreams == {"openai": BUILT_IN["openai"]}
 
 
 def test_a_loader_that_overrides_is_named_as_the_cause(wired):
@@ -143,3 +153,8 @@ def test_the_likely_cause_of_no_call_is_given(source, named, status, said):
 def test_what_the_proxy_met_is_told(events, recorded, said):
     (line,) = remarks(events, recorded=recorded)
     assert said in line
+
+
+def test_why_steps_were_not_rehearsed_is_told():
+    (line,) = not_rehearsed({"done": 3, "unpriced": 2})
+    assert line.startswith("Could not rehearse 2 steps, since the model's price is unknown")

@@ -16,6 +16,8 @@ FUNCTION = {"type": "function", "name": "find"}
         {"thread": {"type": "create"}},
         {"mcp_servers": [{"name": "shop"}]},
         {"web_search_options": {}},
+        {"service_tier": "priority"},
+        {"speed": "fast"},
         {"tools": [FUNCTION, {"type": "mcp"}]},
         {"tools": [{"type": "namespace", "tools": [{"type": "shell"}]}]},
         {"tools": [{"functionDeclarations": [], "codeExecution": {}}]},

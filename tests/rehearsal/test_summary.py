@@ -68,6 +68,11 @@ def test_rare_steps_are_taken_most_and_the_weights_make_up_for_it():
     assert stood_for == pytest.approx(Counter(steps), rel=0.15)
 
 
+def test_a_short_run_has_all_its_steps_rehearsed():
+    sampler = Sampler(Random(0))
+    assert [sampler.weight(need) for need in [Need.DECLARED, Need.NOTHING] * 3] == [1] * 6
+
+
 def test_one_long_session_is_not_taken_for_many():
     lost = [record(str(n), Label.NO_CALL) for n in range(30)]
     kept = [record(str(n), Label.SAME) for n in range(30)]

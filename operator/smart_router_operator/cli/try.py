@@ -46,7 +46,7 @@ def command(
         bool, typer.Option("--active", help="Route every session, where shadow changes nothing.")
     ] = False,
     rehearse_usd: Annotated[
-        float, flag("USD", "What today's runs into DIR may spend on rehearsals.", min=0)
+        float, flag("USD", "What this run may spend on rehearsals in a day.", min=0)
     ] = 0,
     artifact: Annotated[
         Path | None, flag("DIR", "The folder that `train` wrote. Default: untrained.")
@@ -71,13 +71,13 @@ def command(
     from smart_router.proxy.variables import SIDECAR_URL_VARIABLE
     from smart_router_operator.trial import command, sidecar, silence, wiring
     from smart_router_operator.trial.folder import KEYS, Folder
-    from smart_router_operator.trial.settings import others_in_this_folder, settings_of
+    from smart_router_operator.trial.settings import possible_addresses, settings_of
 
     if active and rehearse_usd:
         raise InputError("only a session in shadow is rehearsed, so leave out --active")
     argv, folder = context.meta["command"], Folder(out)
     addresses, settings = wiring.addresses_of(apis or []), settings_of(argv, os.environ)
-    wiring.refuse_to_guess(apis or [], settings, others_in_this_folder())
+    wiring.refuse_to_guess(apis or [], settings, possible_addresses(settings))
     planned = wiring.wire(addresses, settings, port=0)
     if not shutil.which(argv[0]):
         _say(f"error: {argv[0]} is not a command that can be run")
@@ -101,13 +101,13 @@ def command(
             ours = wiring.wire(addresses, settings, proxy.proxy_port).variables
             ours[SIDECAR_URL_VARIABLE] = proxy.url
             status = command.run(argv, {**settings.environment, **ours})
-            events = proxy.proxy_events()
+            events, rehearsals = proxy.events()
         recorded = folder.objects() > before
-        for line in silence.remarks(events, recorded=recorded):
+        for line in silence.remarks(events, recorded=recorded) + silence.not_rehearsed(rehearsals):
             _say(line)
         if recorded:
-            if rehearse_usd and not any(each.rehearsals for each in folder.sessions()):
-                _say(silence.NOTHING_REHEARSED)
+            if rehearse_usd and not any(each.menu for each in folder.sessions()):
+                _say(silence.NOTHING_TO_REHEARSE)
             _report(folder, pricing)
         elif not events["request"]:
             risk = wiring.override_risk(planned, settings)

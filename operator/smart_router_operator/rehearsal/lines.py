@@ -33,11 +33,12 @@ def _figures(model: ModelRehearsals) -> Iterator[Line]:
     if (asked := model.asked) and (called := model.asked_and_called):
         yield (
             "Asked",
-            f"for an absent tool in {asked.shown()} of {asked.steps:,} steps, "
+            f"for an absent tool in {asked.shown()} of {counted(asked.steps, 'step')}, "
             f"and then called it in {called.shown()}",
         )
     if handed := model.called_handed:
-        yield "Handed over", f"called the tool in {handed.shown()} of {handed.steps:,} steps"
+        steps = counted(handed.steps, "step")
+        yield "Handed over", f"called the tool in {handed.shown()} of {steps}"
     if (same := model.same_arguments) and (again := model.same_arguments_unchanged):
         yield "Arguments", f"the same in {same.shown()} when handed over, unchanged {again.shown()}"
     if (routed := model.tokens) and (full := model.tokens_unchanged):

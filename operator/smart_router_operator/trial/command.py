@@ -59,7 +59,7 @@ class _Witness:
 
     def __init__(self) -> None:
         self._cat = subprocess.Popen(
-            ["/bin/cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+            ["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
         )
 
     def is_alive(self) -> bool:

@@ -1,6 +1,7 @@
 """The folder that runs of `try` add to."""
 
 import json
+import shutil
 from pathlib import Path
 
 from smart_router.errors import InputError
@@ -40,6 +41,8 @@ class Folder:
                 raise InputError(f"{file} is not from an earlier `try`; choose another --out")
         is_new = not self.path.exists()
         (self.history / KEYS.history).mkdir(parents=True, exist_ok=True)
+        # Each run has a budget of its own. An earlier one holds shares that it never spent.
+        shutil.rmtree(self.history / KEYS.budget, ignore_errors=True)
         if is_new:  # the history holds users' words
             (self.path / ".gitignore").write_text("*\n")
 

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from io import StringIO
 from itertools import pairwise
-from os.path import exists, isdir, relpath
+from os.path import exists, isdir, isfile, relpath
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -17,7 +18,8 @@ from dotenv import dotenv_values
 from smart_router.errors import InputError
 
 _FILES = (".env", ".env.local")
-_OTHER_FILES = re.compile(r"\.env[.-](?!example|sample|template|dist).+|.+\.env")
+_OTHER_FILES = re.compile(r"\.env[.-](?!example|sample|template|dist).+|.*\.env")
+_ADDRESS = re.compile(r"""^[^#\n]*?\b(\w+)["']?[ \t]*[=:][ \t]*["'`]?(https?://[^\s"'`]+)""", re.M)
 _FILE_FLAGS = ("--env-file", "--env-file-if-exists")  # of node, uv, bun and deno
 
 
@@ -52,14 +54,16 @@ def settings_of(command: Sequence[str], environment: Mapping[str, str]) -> Setti
     return Settings(dict(environment), {relpath(path): _read(path) for path in paths})
 
 
-def others_in_this_folder() -> Settings:
-    """Files such as `.env.development`, which only the agent's own code may choose to load."""
+def possible_addresses(settings: Settings) -> dict[str, dict[str, str]]:
+    """By file, what only some loaders would find: in `.env.development`, or in another spelling."""
+    nearby = (path for folder in ("", "*/") for path in sorted(Path().glob(f"{folder}*.env*")))
+    others = (str(path) for path in nearby if _OTHER_FILES.fullmatch(path.name))
     files = {}
-    for path in sorted(Path().glob("*.env*")):
-        if _OTHER_FILES.fullmatch(path.name) and path.is_file():
-            with suppress(InputError, OSError):  # it may be encrypted, or someone else's
-                files[path.name] = _read(path)
-    return Settings({}, files)
+    for file in filter(isfile, [*settings.files, *others]):
+        with suppress(OSError):  # it may be someone else's
+            text = Path(file).read_text(encoding="utf-8-sig", errors="replace")
+            files[file] = {name.upper(): url for name, url in _ADDRESS.findall(text)}
+    return files
 
 
 def _env_files(command: Sequence[str]) -> Iterator[Path]:
@@ -79,9 +83,8 @@ def _is_file(path: str | Path) -> bool:
 
 
 def _read(path: Path) -> dict[str, str]:
-    try:
-        with path.open(encoding="utf-8-sig") as text:
-            values = dotenv_values(stream=text)
-    except UnicodeError as error:
-        raise InputError(f"{relpath(path)} is not UTF-8 text, so save it as that") from error
-    return {name: value for name, value in values.items() if value}
+    """As in Node's loaders, a comment in another encoding does no harm."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{relpath(path)} is not UTF-8 text, so save it as that")
+    return {name: value for name, value in dotenv_values(stream=StringIO(text)).items() if value}

@@ -32,16 +32,18 @@ class Sidecar:
     url: str
     proxy_port: int  # 0 without a proxy
 
-    def proxy_events(self) -> Counter[str]:
-        """Empty if it does not answer."""
+    def events(self) -> tuple[Counter[str], Counter[str]]:
+        """What the proxy met, and what came of rehearsals. Empty if it does not answer."""
         time.sleep(2 * POLL_SECONDS)  # the proxy sends its counts at that pace
-        events: Counter[str] = Counter()
+        text = ""
         with suppress(httpx.HTTPError):
             text = httpx.get(f"{self.url}/metrics", trust_env=False, timeout=_ASK_SECONDS).text
-            for family in text_string_to_metric_families(text):
-                if family.name == "smart_router_proxy_events":
-                    events.update({it.labels["event"]: int(it.value) for it in family.samples})
-        return events
+        samples = {each.name: each.samples for each in text_string_to_metric_families(text)}
+        proxy, rehearsals = (
+            Counter({it.labels["event"]: int(it.value) for it in samples.get(name, ())})
+            for name in ("smart_router_proxy_events", "smart_router_rehearsals")
+        )
+        return proxy, rehearsals
 
 
 def fetch_embedder(say: Callable[[str], None]) -> None:

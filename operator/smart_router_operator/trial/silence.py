@@ -7,6 +7,7 @@ from pathlib import Path
 
 from smart_router.proxy.clients import ADVICE
 from smart_router.proxy.variables import PROVIDERS
+from smart_router_operator.printing import counted
 
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh")
 _MOST_READ = 256 * 1024
@@ -43,10 +44,13 @@ _BY_EVENT = ADVICE | {
         "Check that address, and any HTTP proxy or certificate that your agent needs for it."
     ),
 }
-NOTHING_REHEARSED = (
-    "Nothing was rehearsed. That takes a session that the router would prune, a model with a "
-    "known price, and enough of --rehearse-usd for three more calls."
-)
+_NOT_REHEARSED = {
+    "budget": "what is left of --rehearse-usd would not cover three more calls",
+    "unpriced": "the model's price is unknown; give it with --pricing",
+    "unsafe": "a request with a tool that the provider runs, or a dearer tier, is never sent twice",
+    "rate-limited": "the provider answered 429",
+}
+NOTHING_TO_REHEARSE = "Nothing was rehearsed, since the router would have kept every tool."
 _OTHERWISE = (
     "Either it called no model, or its client takes a base URL from its code or its own "
     "settings, and not from the variable that is named above."
@@ -85,3 +89,11 @@ def remarks(events: Mapping[str, int], *, recorded: bool) -> list[str]:
     if not (lines or recorded) and events.get("request"):
         return ["Calls came through the proxy, but none of them had tools to route."]
     return lines
+
+
+def not_rehearsed(events: Mapping[str, int]) -> list[str]:
+    return [
+        f"Could not rehearse {counted(count, 'step')}, since {cause}."
+        for event, cause in _NOT_REHEARSED.items()
+        if (count := events.get(event))
+    ]

@@ -1,7 +1,7 @@
 """Where a command's model calls will go, and the variables that lead them there. No I/O."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from smart_router.errors import InputError
@@ -38,13 +38,15 @@ def addresses_of(words: Sequence[str]) -> dict[str, str]:
     return parse_upstreams(pairs)
 
 
-def refuse_to_guess(words: Sequence[str], settings: Settings, others: Settings) -> None:
+def refuse_to_guess(
+    words: Sequence[str], settings: Settings, possible: Mapping[str, Mapping[str, str]]
+) -> None:
     """Our variable would win over such a file's, and send a gateway's key to the public host."""
     for name in PROVIDERS.keys() & map(str.lower, words):
         variables = PROVIDERS[name].variables
         if any(map(settings.read, variables)):
             continue
-        for file, values in others.files.items():
+        for file, values in possible.items():
             if held := [it for it in variables if it in values and not is_own_host(values[it])]:
                 raise InputError(
                     f"{file} sets {held[0]}, and your agent may or may not load it. "

@@ -16,6 +16,8 @@ _ACTING_FIELDS = (
     *("conversation", "background", "prompt", "thread", "container", "mcp_servers"),
     *("web_search_options", "search_parameters", "enable_search", "data_sources", "plugins"),
 )
+# These multiply a token's price, which the budget would not count.
+_DEARER = {"service_tier": "priority", "serviceTier": "priority", "speed": "fast"}
 _SEARCHING_MODELS = re.compile(r"search|sonar|compound|:online", re.IGNORECASE)
 _RUN_BY_THE_AGENT = ("function", "custom", "namespace")
 _FUNCTION_GROUPS = {"functionDeclarations", "function_declarations"}
@@ -38,6 +40,8 @@ def may_act(request: Json, model: str = "") -> bool:
     """`request` may also be only some of its fields, such as a client's extra arguments."""
     # An empty object can switch a feature on.
     if any(request.get(field) not in (None, False, []) for field in _ACTING_FIELDS):
+        return True
+    if any(str(request.get(field)).lower() == value for field, value in _DEARER.items()):
         return True
     holders = [request, *objects(request.get("input"))]  # an item can load further tools
     tools = (tool for holder in holders for tool in objects(holder.get("tools")))

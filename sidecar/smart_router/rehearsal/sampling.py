@@ -9,7 +9,7 @@ from smart_router.protocol import Need
 _EMPHASIS = {Need.ABSENT: 1, Need.HANDED: 1, Need.DECLARED: 0.5, Need.NOTHING: 0.25}
 # A small chance is a large weight, with which one noisy step would swamp the others.
 _LEAST_CHANCE = 0.1
-_ASSUMED_STEPS = 5  # of each kind, before any is seen
+_FIRST_STEPS = 5  # of each kind are all taken, or a short run might rehearse none
 
 
 class Sampler:
@@ -17,12 +17,14 @@ class Sampler:
 
     def __init__(self, random: Random) -> None:
         self._random = random
-        self._seen = Counter(dict.fromkeys(Need, _ASSUMED_STEPS))
+        self._seen = Counter[Need]()
 
     def chance(self, need: Need) -> float:
         """For the next step, which has this need."""
-        chance = _EMPHASIS[need] * self._seen[Need.ABSENT] / self._seen[need]
         self._seen[need] += 1
+        if self._seen[need] <= _FIRST_STEPS:
+            return 1
+        chance = _EMPHASIS[need] * max(self._seen[Need.ABSENT], _FIRST_STEPS) / self._seen[need]
         return min(max(chance, _LEAST_CHANCE), 1)
 
     def weight(self, need: Need) -> float | None:

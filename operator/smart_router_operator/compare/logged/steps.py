@@ -125,7 +125,7 @@ async def _steps(
         if not (heard.stops and heard.tools.prunable):
             left_out["have no tools or no message (--catalog gives the tools)"] += 1
         elif may_act(exchange.request, exchange.model):
-            left_out["have a tool that the provider runs"] += 1
+            left_out["have a tool that the provider runs, or a dearer tier"] += 1
         elif not tariff_for(exchange.model, pricing).known:
             left_out[f"are for {exchange.model}, whose price is unknown (see --pricing)"] += 1
         elif not all(heard.tools.has(call.name) for call in exchange.calls):
