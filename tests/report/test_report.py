@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from smart_router.storage.rollout import LiveGeneration, Rollout
 from smart_router.storage.store import Keys
 from smart_router_operator.evaluation import trials
 from smart_router_operator.report.folder import write_page, write_report
-from smart_router_operator.report.source import from_store
+from smart_router_operator.report.source import from_files, from_store
 from smart_router_operator.trial.folder import Folder
 from tests.rehearsal.habits import Habits, rehearsed
 from tests.report.recording import record, report, session, tried
@@ -64,7 +65,7 @@ def test_a_change_of_settings_leaves_out_earlier_sessions_but_not_their_harm(tmp
     lines = write_report(tried(tmp_path, [*harmed, later]))
 
     assert f"This leaves out {len(harmed)} sessions with another router or other settings." in lines
-    assert lines[0].startswith("Do not turn routing on")
+    assert lines[0].startswith("Do not route with these settings")
     assert "Rehearse again with --top-up none, or with --never-prune " in lines[-2]
 
 
@@ -164,6 +165,13 @@ def test_a_measured_verdict_decides_even_without_the_tools(tmp_path, cost, advic
     page = (tmp_path / "page.html").read_text()
     assert f"Smart Router {verb}" in page
     assert "in 1,000 sessions" in page  # nothing was measured at the traffic that was given
+
+
+def test_a_pass_does_not_hide_the_harm_that_rehearsals_show(tmp_path):
+    passed = verdict(simulation.history(1500, cost=0.5))
+    source = replace(from_files([str(tried(tmp_path, _with_harm()))]), verdict=lambda: passed)
+    decision = write_page(source, tmp_path / "page.html", {}).decision
+    assert (passed.verdict, decision.advice) == ("pass", "do-not-use")
 
 
 def test_the_figures_add_up_and_match_the_watchdogs(tmp_path):

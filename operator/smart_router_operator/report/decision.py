@@ -39,15 +39,15 @@ def decide(figures: Figures, source: Source) -> Decision:
             next_step="See why, and when a successor will be trained.",
             command=f"smart-router status {app.app} -n {app.namespace}",
         )
-    if watchdog and not watchdog.shadow and watchdog.verdict != "inconclusive":
-        return _measured(watchdog, found, source)
-    if figures.rehearsal and (harm := figures.rehearsal.harm):
+    if figures.rehearsal and (harm := figures.rehearsal.harm):  # which a watchdog's pass may miss
         return Decision(
             advice="do-not-use",
-            headline="Do not turn routing on: this model does worse with it",
+            headline="Do not route with these settings: this model does worse",
             why=harm,
             next_step=_after_harm(figures.rehearsal, source),
         )
+    if watchdog and not watchdog.shadow and watchdog.verdict != "inconclusive":
+        return _measured(watchdog, found, source)
     if found and (pointless := _nothing_to_save(figures, found)):
         return pointless
     if not found or figures.router == "none":
