@@ -156,6 +156,12 @@ def test_one_opening_for_every_session_still_trains():
     assert "export_order" in on(fitted(sessions), sessions).plays[0].menu
 
 
+def test_a_history_in_which_one_session_calls_a_tool_still_trains():
+    first, *others = shop.sessions(24)
+    chats = [Session(id=each.id, turns=[Turn(user=each.opening)]) for each in others]
+    assert fitted([first, *chats]).report.complete == 1
+
+
 @pytest.mark.parametrize(
     ("sessions", "tools", "message"),
     [

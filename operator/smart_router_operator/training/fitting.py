@@ -31,7 +31,9 @@ def fit_judge(
 ) -> tuple[Learned | None, Floats]:
     """Also returns hazards to build menus on: the control sessions', each scored without itself."""
     most = min(_MAX_SESSIONS, _MAX_PAIRS // len(catalog))
-    if "xgboost" not in judges or not examples.needed.any():
+    # Each fold is scored by the calls of the others, so two of them must have some.
+    calling = np.unique(examples.dealt(FOLDS)[examples.needed.any(axis=1)])
+    if "xgboost" not in judges or len(calling) <= 1:
         sample = examples.take(np.flatnonzero(examples.control)[:most])
         return None, predict(Scorer(catalog, None), sample.messages)
 
