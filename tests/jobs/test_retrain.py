@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from smart_router.protocol import Arm, Turn
+from smart_router.protocol import Arm, TopUp, Turn
 from smart_router_operator.api.orders import Drift
 from smart_router_operator.api.verdicts import Share
 from smart_router_operator.jobs import ledger
@@ -56,6 +56,18 @@ def test_old_openings_with_new_needs_fail_the_gate(live):
     assert (result.due, result.passed_gate, result.drift.unseen_calls.count) == (True, False, 0)
 
 
+def test_lean_is_due_when_the_model_has_to_ask_too_often(live):
+    live.roll_out(top_up=TopUp.LEAN)
+    later = Turn(user="and that too", calls=shop.sessions(1, areas=["coupon"])[0].turns[0].calls)
+    usual = shop.sessions(200, seed=1, areas=["order"])
+    live.record(s.model_copy(update={"turns": [*s.turns, later]}) for s in usual)
+
+    result = live.retrain()
+
+    assert result.due
+    assert "first calls foreseen" in result.message
+
+
 def test_routed_sessions_that_kept_the_full_list_do_not_flatter_the_gate(live):
     """The routed arm is nine times the holdout, and only its doubtful sessions go unpruned."""
     later = Turn(calls=shop.sessions(1, areas=["coupon"])[0].turns[0].calls)
@@ -92,7 +104,7 @@ def test_a_clear_fall_in_confidence_is_drift(confidence, judged, due):
         trained_confidence=0.9,
     )
 
-    assert bool(reasons_to_retrain(drift, 0.98)) is due
+    assert bool(reasons_to_retrain(drift, None)) is due
 
 
 def test_an_observer_is_due_once_it_has_enough_sessions(app):

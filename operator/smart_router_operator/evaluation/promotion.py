@@ -280,7 +280,7 @@ def _against_recent_traffic(
     tried = inputs.try_out(artifact, judged) if judged else None
     moved = drift.measure(artifact, inputs.tools, recent, tried)
 
-    reasons = drift.reasons_to_retrain(moved, order.model.menus.target_complete)
+    reasons = drift.reasons_to_retrain(moved, tried.gate if tried else None)
     age = (inputs.now - order.promoted_at).days if order.promoted_at else 0
     if order.promoted_at and age >= order.max_age_days:
         reasons.append(f"it is {age} days old, and maxAgeDays is {order.max_age_days}")

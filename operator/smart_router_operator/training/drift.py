@@ -42,10 +42,11 @@ def _changed(before: Sequence[Tool], after: Sequence[Tool]) -> Share:
     return Share(count=sum(old.get(name) != new.get(name) for name in names), of=len(names))
 
 
-def reasons_to_retrain(drift: Drift, target_complete: float) -> list[str]:
+def reasons_to_retrain(drift: Drift, gate: Gate | None) -> list[str]:
+    """`gate` is on this week's held-out sessions, if there are any."""
     reasons = []
-    if not Gate(complete=drift.complete, target=target_complete).passed:
-        reasons.append(f"only {drift.complete} of this week's held-out sessions are complete")
+    if gate and not gate.passed:
+        reasons.append(f"this week it has only {gate.finding}")
     unseen = drift.unseen_calls
     if unseen.count >= _LEAST_UNSEEN_CALLS and unseen.count > MAX_UNSEEN_CALLS * unseen.of:
         reasons.append(f"{unseen} of calls go to tools unseen in training")
