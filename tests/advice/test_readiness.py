@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from smart_router_operator.qualify.readiness import assess
-from smart_router_operator.training.trainer import MIN_SESSIONS
+from smart_router_operator.training.agent import MIN_SESSIONS
 from tests.advice.samples import catalog_text, history_text, session, sized_tools
 from tests.support.cli import run
 
@@ -40,6 +40,13 @@ def test_it_warns_of_sessions_wider_than_a_menu():
 def test_it_is_ready_from_the_trainers_minimum():
     assert assess(TOOLS, EVEN[:MIN_SESSIONS]).ready
     assert not assess(TOOLS, EVEN[: MIN_SESSIONS - 1]).ready
+
+
+def test_it_counts_sessions_as_training_does():
+    failed = [each.model_copy(update={"failed": True}) for each in EVEN[60:]]
+    result = assess(TOOLS, EVEN[:60] + failed)
+    assert result.openings.trainable == 60
+    assert "the operator waits for 100 sessions" in result.warnings[0]
 
 
 def test_history_without_text_names_the_setting():

@@ -8,6 +8,7 @@ from smart_router.protocol import CONTROL_NAMES, Session, Tool, Wire
 from smart_router.routing.settings import MenuSettings
 from smart_router_operator.printing import some
 from smart_router_operator.qualify.payoff import usual_menu
+from smart_router_operator.training import gates
 from smart_router_operator.training.agent import MIN_SESSIONS
 from smart_router_operator.training.trainer import usable
 
@@ -18,7 +19,7 @@ _WELL_COVERED = 5  # sessions that call a tool
 class Openings(Wire):
     sessions: int
     with_text: int
-    trainable: int  # of those, the most that one agent has with the full list
+    trainable: int  # of those, the most that one agent ran to the end with the full list
     needed: int
 
 
@@ -64,11 +65,10 @@ def assess(
     names = frozenset(tool.name for tool in tools)
     menu = min(menu_tools or usual_menu(len(names)), len(names))
     with_text = usable(sessions)
-    controls = Counter(session.agent for session in with_text if not session.pruned)
     openings = Openings(
         sessions=len(sessions),
         with_text=len(with_text),
-        trainable=max(controls.values(), default=0),
+        trainable=gates.usable_count(sessions),
         needed=MIN_SESSIONS,
     )
     coverage = _coverage(names, sessions, with_text)
@@ -149,8 +149,8 @@ def _problems(openings: Openings, coverage: Coverage, *, any_calls: bool) -> lis
     problems = []
     if openings.trainable < openings.needed:
         problem = (
-            f"Training needs {openings.needed} unpruned sessions of one agent with an opening "
-            f"message, and there are {openings.trainable}."
+            f"Testing a router takes {openings.needed} finished sessions of one agent with the "
+            f"full list and an opening message, and there are {openings.trainable}."
         )
         if openings.with_text < openings.sessions:
             problem += " Recorded history has them only with the Holdout's `history.text: opening`."
@@ -163,6 +163,11 @@ def _problems(openings: Openings, coverage: Coverage, *, any_calls: bool) -> lis
 
 def _coverage_warnings(openings: Openings, coverage: Coverage) -> list[str]:
     warnings = []
+    if openings.trainable < gates.SESSIONS_NEEDED:
+        warnings.append(
+            f"`train` can use this history, but the operator waits for {gates.SESSIONS_NEEDED} "
+            f"sessions, and there are {openings.trainable}."
+        )
     if openings.with_text < openings.sessions / 2:
         warnings.append("Most sessions have no opening message, and training leaves them out.")
     if coverage.tools_well_covered < coverage.tools / 2:

@@ -23,7 +23,7 @@ from smart_router.routing.model import AgentModel
 from smart_router.routing.reading.message import EmbeddedMessage
 from smart_router.routing.settings import DEFAULT_LOCAL_MODEL, ModelSettings
 from smart_router.session.arms import uniform
-from smart_router.session.record import missed_tools, shows_its_needs
+from smart_router.session.record import missed_tools
 from smart_router.storage.artifact import Artifact
 from smart_router.storage.report import AgentReport, Figures, Report
 from smart_router_operator.replay.advisers import Remembering, RouterAdviser
@@ -32,6 +32,7 @@ from smart_router_operator.replay.script import scripts_of, usual_model
 from smart_router_operator.training.agent import MIN_SESSIONS, Progress, TrainedAgent, train_agent
 from smart_router_operator.training.courses import courses_of, within
 from smart_router_operator.training.examples import Examples
+from smart_router_operator.training.gates import usable_count
 from smart_router_operator.training.traffic import measure_traffic
 
 FEWEST_SESSIONS = 20  # of one agent, to learn anything from
@@ -49,11 +50,7 @@ def usable(sessions: Iterable[Session]) -> list[Session]:
 
 
 def can_train(sessions: Iterable[Session]) -> bool:
-    return _most_controls(sessions) >= MIN_SESSIONS
-
-
-def _most_controls(sessions: Iterable[Session]) -> int:
-    return max(map(_controls, by_agent(usable(sessions)).values()), default=0)
+    return usable_count(sessions) >= MIN_SESSIONS
 
 
 def by_agent(sessions: Iterable[Session]) -> dict[str, list[Session]]:
@@ -107,7 +104,7 @@ def train(
     _require_enough(tools, sessions)
     histories = by_agent(sessions)
     lessons = {agent: _lessons(own) for agent, own in histories.items()}
-    ready = [agent for agent, own in lessons.items() if _controls(own) >= FEWEST_SESSIONS]
+    ready = [agent for agent, own in lessons.items() if usable_count(own) >= FEWEST_SESSIONS]
     progress("Embedding the tools", 0)
     artifact, embedder = _embedded(tools, settings, embedder)
     embedder = Remembering(embedder)
@@ -167,12 +164,8 @@ def _lessons(sessions: Sequence[Session]) -> list[Session]:
     return sorted(telling, key=lambda session: uniform("order", session.id))[:_MAX_SESSIONS]
 
 
-def _controls(sessions: Iterable[Session]) -> int:
-    return sum(shows_its_needs(session) for session in sessions)
-
-
 def _require_enough(tools: Sequence[Tool], sessions: Sequence[Session]) -> None:
-    if (most := _most_controls(sessions)) < FEWEST_SESSIONS:
+    if (most := usable_count(sessions)) < FEWEST_SESSIONS:
         raise InputError(
             f"training needs {FEWEST_SESSIONS} sessions of one agent that have an opening message, "
             f"had the full list and ran to their end; of {len(sessions)} sessions, "
