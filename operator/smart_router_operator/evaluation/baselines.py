@@ -9,6 +9,7 @@ import numpy as np
 
 from smart_router.protocol import Session, Wire
 from smart_router.routing.arrays import Flags
+from smart_router.routing.cost import FLOOR_MARGIN
 from smart_router_operator.replay.advisers import RouterAdviser
 from smart_router_operator.replay.meter import Meter
 from smart_router_operator.replay.peers import with_lists
@@ -19,7 +20,6 @@ from smart_router_operator.training.fixed_list import by_dependence, lengths_nee
 
 # A router has upkeep, so a list that saves within five points of it is the better choice.
 _NEARLY = 0.05
-_FLOOR_MARGIN = 1.1  # token counts here are estimates
 
 
 class Point(Wire):
@@ -84,7 +84,7 @@ def best_fixed_list(
         lengths = lengths_needed(ranked, _flags(names, [each.needed for each in own]))
         order = [names[at] for at in ranked]
         smallest[agent] = order[: np.sort(lengths)[math.ceil(round(target * len(own), 6)) - 1]]
-        floor = own[0].price.cache_floor * _FLOOR_MARGIN - own[0].instruction
+        floor = own[0].price.cache_floor * FLOOR_MARGIN - own[0].instruction
         padded[agent] = _filled(smallest[agent], order, tokens, floor)
     score, filled = (
         Score(with_lists(scripts, (lists[each.session.agent] for each in scripts)), meter)

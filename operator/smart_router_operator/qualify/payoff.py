@@ -17,8 +17,8 @@ from smart_router.providers.pricing import (
     Pricing,
 )
 from smart_router.providers.profiles import Profile, profile_for
+from smart_router.routing.cost import ASKING_TOKENS
 from smart_router.routing.router import MIN_TOOLS
-from smart_router_operator.replay.meter import ASKING_TOKENS
 from smart_router_operator.replay.peers import FOUND_BY_A_SEARCH, KEPT_LOADED
 
 # Judgement, not measurement: under either, a sidecar in every pod is not worth its upkeep.

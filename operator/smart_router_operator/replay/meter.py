@@ -17,11 +17,10 @@ import numpy as np
 
 from smart_router.protocol import REPAIRABLE, CacheLoss, Session, TopUp
 from smart_router.routing.arrays import Flags, Floats, Ints
+from smart_router.routing.cost import ASKING_TOKENS
 from smart_router.routing.outcome import MenuChoice
 from smart_router_operator.replay.script import Script, sessions_per_lifetime
 
-ASKING_TOKENS = 20  # what the model writes to search for a tool
-WRAPPING_TOKENS = 8  # what it writes around a call that goes through `call_tool`
 _SECONDS_PER_DAY = 86_400
 
 

@@ -41,11 +41,12 @@ from smart_router.protocol import (
     TopUpRequest,
 )
 from smart_router.providers.families import family_of
+from smart_router.routing.cost import WRAPPING_TOKENS
 from smart_router.routing.outcome import MenuChoice
 from smart_router.server.deciding.policy import Policy
 from smart_router.session.arms import Split
 from smart_router.storage.rollout import LiveGeneration, Rollout
-from smart_router_operator.replay.meter import WRAPPING_TOKENS, Play, Sent
+from smart_router_operator.replay.meter import Play, Sent
 from smart_router_operator.replay.script import Beat, Script
 
 _ON_TRIAL = LiveGeneration(name="trial", artifact="", sha256="")

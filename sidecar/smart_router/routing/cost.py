@@ -15,12 +15,12 @@ from smart_router.providers.pricing import (
 )
 from smart_router.routing.arrays import Flags, Floats
 
-_FLOOR_MARGIN = 1.1  # token counts here are estimates
+FLOOR_MARGIN = 1.1  # token counts here are estimates
 # Roughly what a front end adds: the declarations of `call_tool` and of `find_tools` without its
 # names, and the words around a hand-over.
 OWN_TOOL_TOKENS, HAND_OVER_TOKENS = 130, 10
 # What the model writes to ask for a tool, and to wrap a call in `call_tool`.
-_ASKING_TOKENS, _WRAPPING_TOKENS = 20, 8
+ASKING_TOKENS, WRAPPING_TOKENS = 20, 8
 
 
 class SessionShape(Wire):
@@ -84,12 +84,12 @@ class CostModel:
             conversation = traffic.tokens_per_call * traffic.model_calls / 2
             prompt_tokens = max(traffic.instruction_tokens, 0) + conversation
         prompt = prompt_tokens + held_tokens + OWN_TOOL_TOKENS
-        return prompt * self.price.cached_ratio + _ASKING_TOKENS * self._per_written_token
+        return prompt * self.price.cached_ratio + ASKING_TOKENS * self._per_written_token
 
     @property
     def dispatching(self) -> float:
         """What a call costs more through `call_tool`."""
-        return _WRAPPING_TOKENS * self._per_written_token
+        return WRAPPING_TOKENS * self._per_written_token
 
     @cached_property
     def _per_written_token(self) -> float:
@@ -111,4 +111,4 @@ class CostModel:
         instruction, floor = self.traffic.instruction_tokens, self._floor
         if instruction + full_list < floor:
             return 0
-        return max(floor * _FLOOR_MARGIN - instruction, 0)
+        return max(floor * FLOOR_MARGIN - instruction, 0)
