@@ -206,3 +206,18 @@ def test_tool_search_cannot_foresee_a_tasks_own_calls():
 
     assert found.tool_search.foreseen == 0
     assert not found.tool_search_is_better
+
+
+def test_one_session_on_another_model_does_not_change_how_long_the_cache_lasts():
+    def on(model):
+        usage = [Usage(prompt=8600, cached=8000, output=10, model=model)] * 2
+        return turn().model_copy(update={"usage": usage})
+
+    usual, stray = sessions(on("gemini-2.5-flash")), sessions(on("gpt-5.4"), count=1)
+
+    def bill_of_the_usual(history):
+        scripts = scripts_of(history, {"": TOOLS}, pricing())
+        meter = Meter(scripts, sessions_per_day=100)
+        return meter.bill(with_lists(scripts, [None] * len(scripts))).totals[0]
+
+    assert bill_of_the_usual(usual + stray) == pytest.approx(bill_of_the_usual(usual))

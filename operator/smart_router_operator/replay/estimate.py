@@ -15,7 +15,7 @@ from smart_router_operator.replay import peers
 from smart_router_operator.replay.meter import Bill, Meter, Part
 from smart_router_operator.replay.recorded import as_recorded
 from smart_router_operator.replay.score import Score
-from smart_router_operator.replay.script import Basis, Script, scripts_of
+from smart_router_operator.replay.script import Basis, Script, scripts_of, usual_profile
 
 MOST_PLAYED = 3000  # sessions; a longer history is sampled
 
@@ -79,7 +79,7 @@ def estimate(
 ) -> Estimate:
     """`past` is where tool search learns which tools to keep loaded."""
     meter, scripts = score.meter, score.meter.scripts
-    profile = Counter(script.profile for script in scripts).most_common(1)[0][0]
+    profile = usual_profile(scripts)
     ours, search = Way.of(score, routed_per_day), None
     if peers.has_tool_search(scripts):
         searching = Score(peers.tool_search(meter, past), meter)

@@ -19,7 +19,7 @@ from smart_router.protocol import REPAIRABLE, CacheLoss, Session, TopUp
 from smart_router.routing.arrays import Flags, Floats, Ints
 from smart_router.routing.cost import ASKING_TOKENS
 from smart_router.routing.outcome import MenuChoice
-from smart_router_operator.replay.script import Script, sessions_per_lifetime
+from smart_router_operator.replay.script import Script, sessions_per_lifetime, usual_profile
 
 _SECONDS_PER_DAY = 86_400
 
@@ -91,8 +91,9 @@ class Bill:
 class Meter:
     """Reads the scripts once, to bill any number of ways of playing them.
 
-    `sessions_per_day` replaces the traffic that their times show. Sessions of different `folds`
-    had different routers, so one's menus say nothing of how common the other's are.
+    `sessions_per_day` replaces the traffic that their times show, and so does `arrivals`, which is
+    for one lifetime of the cache. Sessions of different `folds` had different routers, so one's
+    menus say nothing of how common the other's are.
     """
 
     def __init__(
@@ -101,6 +102,7 @@ class Meter:
         routed_share: float = 1,
         *,
         sessions_per_day: float | None = None,
+        arrivals: float | None = None,
         traffic: Sequence[Session] = (),
         folds: Sequence[int] | None = None,
     ) -> None:
@@ -110,7 +112,11 @@ class Meter:
             (script.session.agent, fold)
             for script, fold in zip(scripts, folds or [0] * len(scripts), strict=True)
         ]
-        self._arrivals = _arrivals(scripts, traffic, sessions_per_day)
+        self._arrivals = (
+            _arrivals(scripts, traffic, sessions_per_day)
+            if arrivals is None
+            else {script.session.agent: arrivals for script in scripts}
+        )
         beats = [(script, beat) for script in scripts for beat in script.beats]
         self._session = np.repeat(np.arange(len(scripts)), [len(s.beats) for s in scripts])
         self._own = np.array(
@@ -224,7 +230,8 @@ def _arrivals(
         agents.setdefault(session.agent, []).append(session)
     busiest = max(map(len, agents.values()))
     arrivals = {}
-    for agent, profile in {each.session.agent: each.profile for each in scripts}.items():
+    for agent in {script.session.agent for script in scripts}:
+        profile = usual_profile([each for each in scripts if each.session.agent == agent])
         arrivals[agent] = sessions_per_lifetime(agents[agent], profile.model)
         if sessions_per_day and arrivals[agent]:
             per_second = sessions_per_day * len(agents[agent]) / busiest / _SECONDS_PER_DAY

@@ -144,6 +144,10 @@ def usual_model(sessions: Sequence[Session]) -> str | None:
     return models.most_common(1)[0][0] if models else None
 
 
+def usual_profile(scripts: Sequence[Script]) -> Profile:
+    return Counter(script.profile for script in scripts).most_common(1)[0][0]
+
+
 def sessions_per_lifetime(sessions: Sequence[Session], model: str | None = None) -> float:
     """How many of one agent's sessions could have left their prefix in the cache for the next."""
     if len(sessions) < ENOUGH_TO_SHOW_TRAFFIC:

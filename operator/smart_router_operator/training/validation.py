@@ -23,9 +23,8 @@ _ANOTHER_MODEL = "gpt-5.4"  # its terms are far from those that are assumed
 def validate(folds: Folds, top_ups: Sequence[TopUp], arrivals: float) -> dict[TopUp, Score]:
     """`arrivals` is how many sessions one lifetime of the cache sees."""
     scripts = [script for _, own in folds for script in own]
-    per_day = arrivals * _SECONDS_PER_DAY / scripts[0].profile.family.cache_seconds
     numbers = [number for number, (_, own) in enumerate(folds) for _ in own]
-    meter, scores = Meter(scripts, sessions_per_day=per_day, folds=numbers), {}
+    meter, scores = Meter(scripts, arrivals=arrivals, folds=numbers), {}
     for top_up in top_ups:
         rollout = folds[0][0].rollout.model_copy(update={"top_up": top_up})
         plays = [each for by, own in folds for each in play(own, by.under(rollout), rollout)]
