@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from smart_router.errors import InputError, first_problem
 from smart_router.providers.pricing import Price
+from smart_router_operator.api.yaml_text import read_yaml_text
 
 _EXAMPLE = "my-model: {input: 0.5, output: 2}"
 _KEYS = [field.alias or name for name, field in Price.model_fields.items()]
@@ -32,14 +33,8 @@ def read_overrides(path: Path) -> dict[str, Price]:
 
 def _parse(path: Path) -> list[Any]:
     try:
-        # Editors insert tabs and no-break spaces, which YAML refuses and nobody can see.
-        text = path.read_text(encoding="utf-8-sig").expandtabs(2).replace("\xa0", " ")
         # Every value stays text, so that a model named `4.1` keeps its name.
-        return list(yaml.load_all(text, yaml.BaseLoader))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except (UnicodeError, yaml.reader.ReaderError) as error:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+        return list(yaml.load_all(read_yaml_text(path), yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: not YAML or JSON: {error.problem}") from error

@@ -18,6 +18,7 @@ from smart_router.errors import InputError
 from smart_router.protocol import CONTROL_NAMES, Call, Session, Tool, Wire
 from smart_router.routing.catalog.declarations import required_arguments, suppliers
 from smart_router.session.key import root_key
+from smart_router_operator.api.yaml_text import read_yaml_text
 from smart_router_operator.printing import some
 
 Marking = Literal["held", "supplied"]
@@ -141,13 +142,7 @@ def read_markings(path: Path) -> dict[str, Marking]:
 
 def _parse(path: Path) -> yaml.Node | None:
     try:
-        # Editors insert tabs and no-break spaces, which YAML refuses and nobody can see.
-        text = path.read_text(encoding="utf-8-sig").expandtabs(2).replace("\xa0", " ")
-        root: yaml.Node | None = yaml.compose(text, yaml.BaseLoader)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except (UnicodeError, yaml.reader.ReaderError) as error:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+        root: yaml.Node | None = yaml.compose(read_yaml_text(path), yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if "simple key" in str(error.context) else error.problem_mark
         line = f":{mark.line + 1}" if mark else ""

@@ -27,12 +27,6 @@ def sigmoid(logits: Floats) -> Floats:
     return chances
 
 
-def logit(chances: Floats) -> Floats:
-    """Bounded, so that no judge is taken to be certain."""
-    logits: Floats = np.log((chances + np.float32(1e-6)) / (np.float32(1.001) - chances))
-    return logits
-
-
 def best(scores: Floats, count: int) -> Ints:
     """The positions of each row's `count` highest scores, in no order."""
     count = min(count, scores.shape[-1])
