@@ -162,6 +162,28 @@ def test_over_the_limit_one_fixed_set_stands_for_the_full_list(trained):
     assert engine(trained).widest(index(trained)) is None
 
 
+def test_a_shared_menu_that_is_over_the_limit_is_cut_and_stays_shared():
+    usual = decide(CANCEL)
+    limit = len(usual.menu) - 1
+    shared = [
+        option
+        for option in decide(CANCEL, max_declarations=limit).explanation.candidates
+        if option.label.startswith("pool")
+    ]
+    assert usual.warm > 0
+    assert max(option.tools for option in shared) == limit
+
+
+def test_a_tuned_miss_cost_follows_the_price_of_a_declaration():
+    """Or a dear cache would buy its saving with misses, and a cheap one would save nothing."""
+    usual, cheap, dear = (
+        decide(CANCEL, price=Price(cached_ratio=ratio)).explanation.miss_cost_tokens
+        for ratio in (0.1, 0.05, 1)
+    )
+    assert usual == routers.trained().agents[""].plans[0].miss_cost
+    assert (cheap, dear) == pytest.approx((usual / 2, usual * 10))
+
+
 def test_search_offers_five_tools_that_the_session_lacks():
     found = engine(True).search(index(True), "download the invoice", exclude=["find_invoice"])
     assert found[0] == "export_invoice"

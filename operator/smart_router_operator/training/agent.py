@@ -7,7 +7,6 @@ from statistics import fmean
 
 import numpy as np
 
-from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import TopUp
 from smart_router.routing.arrays import Floats
 from smart_router.routing.catalog.index import IndexedCatalog
@@ -63,17 +62,19 @@ def train_agent(
     examples: Examples,
     catalog: IndexedCatalog,
     costs: CostModel,
+    limit: int,
     settings: ModelSettings,
     serve: Callable[[AgentModel], RouterAdviser],
     progress: Progress,
 ) -> TrainedAgent:
+    """`limit` is the most declarations that a menu may have."""
     fitter = _Fitter(catalog, costs, settings, is_long=examples.control.sum() >= MIN_SESSIONS)
     held_out = fitter.cross_validated(examples, progress)
     progress("Fitting the judge", 0.6)
     model, hazard = fitter.judged(examples)
     model = fitter.foreseeing(model, examples, ROUTED_SHARES)
 
-    limit, least = DEFAULT_MAX_DECLARATIONS, model.min_menu_tokens
+    least = model.min_menu_tokens
     bounds = bounds_of(catalog, model.frequency, settings.menus, frozenset(), limit, least)
     tuner = Tuner([each.fold for each in held_out], bounds, settings.menus)
     tunings, plans, order = [], [], by_dependence(examples.needed, catalog.tokens)
@@ -85,8 +86,10 @@ def train_agent(
         if chosen.fixed_tools:
             pool = fixed_pool(order, chosen.fixed_tools, bounds)
         else:
-            pool = best_pool(hazard, chosen.menus, bounds, at_share, chosen.miss_cost_tokens)
-        plans.append(Plan(share, chosen.miss_cost_tokens, pool))
+            counts = tuner.counts_to_start_from(chosen, len(hazard))
+            pool = best_pool(hazard, counts, bounds, at_share, chosen.miss_cost_tokens)
+        tuned_at = None if settings.menus.miss_cost_tokens else costs.per_shared_token
+        plans.append(Plan(share, chosen.miss_cost_tokens, pool, tuned_at))
 
     progress("Replaying the held-out sessions", 0.85)
     folds = [

@@ -13,6 +13,7 @@ from smart_router.errors import InputError
 from smart_router.inference.embedder import Embedder, embed_messages, open_embedder
 from smart_router.inference.engine import Engine
 from smart_router.inference.onnx import model_files
+from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import Session, Tool, TopUp
 from smart_router.providers.pricing import Pricing
 from smart_router.providers.profiles import profile_for
@@ -122,10 +123,12 @@ def train(
         scripts = scripts_of(own[:_MAX_STEPS], catalogs, pricing, model)
         courses = courses_of(scripts[: within(_MAX_STEPS, scripts)], catalog, embed)
         examples = Examples.of(own, embed([each.opening for each in own]), courses, catalog)
-        price = profile_for(model or usual_model(history), pricing).price
-        costs = CostModel(measure_traffic(scripts, history), price)
+        profile = profile_for(model or usual_model(history), pricing)
+        costs = CostModel(measure_traffic(scripts, history), profile.price)
+        # Tuned to a low limit, most menus are bespoke and cold. So the sidecar cuts them.
+        limit = max(profile.family.declaration_limit(), DEFAULT_MAX_DECLARATIONS)
         serve = partial(_serving, artifact, embedder, agent, pricing or {})
-        trained[agent] = train_agent(examples, catalog, costs, settings, serve, report)
+        trained[agent] = train_agent(examples, catalog, costs, limit, settings, serve, report)
     models = {agent: trained[agent].model if agent in trained else None for agent in histories}
     return replace(artifact, agents=models, report=_report(trained, lessons, histories, top_up))
 

@@ -16,7 +16,7 @@ from smart_router_operator.training.fixed_list import fixed_pool, lengths_needed
 
 _POOL_SIZES = (1, 2, 4, 6, 9, 13, 18, 26, 40, 64)
 _SESSIONS_TO_WARM_A_MENU = 5  # within one lifetime of the cache: where the search starts
-_SESSIONS_TO_FIT_A_MENU = 15
+_SESSIONS_TO_FIT_A_MENU, _SESSIONS_TO_TRUST_A_MENU = 15, 50
 # The miss costs that are tried are multiples of the full list's bill. This many rungs double it.
 _RUNGS = 8
 # A failed session costs at least its retry, so the lowest rung is the bill itself.
@@ -102,6 +102,14 @@ class Tuner:
             )
             tried.append(fixed.trial())
         return Tuning(routed_share=costs.routed_share, chosen=best.trial(), why=why, tried=tried)
+
+    def counts_to_start_from(self, trial: Trial, sessions: int) -> list[int]:
+        """A pool loses menus as it settles, so more groups often end in a cheaper one. Only a
+        long history can tell that from the sessions that the pool is built on."""
+        more = [] if self._settings.count else [round(1.5 * trial.menus), 2 * trial.menus]
+        return sorted(
+            {trial.menus, *(n for n in more if n * _SESSIONS_TO_TRUST_A_MENU <= sessions)}
+        )
 
     def _pool_sizes(self, costs: CostModel) -> tuple[list[int], int]:
         if self._settings.count:

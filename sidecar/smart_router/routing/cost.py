@@ -16,6 +16,7 @@ from smart_router.providers.pricing import (
 from smart_router.routing.arrays import Flags, Floats
 
 FLOOR_MARGIN = 1.1  # token counts here are estimates
+_LEAST_PER_TOKEN = 0.02
 # Roughly what a front end adds: the declarations of `call_tool` and of `find_tools` without its
 # names, and the words around a hand-over.
 OWN_TOOL_TOKENS, HAND_OVER_TOKENS = 130, 10
@@ -76,6 +77,11 @@ class CostModel:
         """What one more token of declarations adds to a session's bill."""
         calls = self.traffic.model_calls
         return np.asarray(billed_input(calls, warm + calls - 1, self.price, written=1 - warm))
+
+    @property
+    def per_shared_token(self) -> float:
+        """The same for a token that every session declares. A free cache counts as a cheap one."""
+        return max(float(self.per_token(self.warmth(1))), _LEAST_PER_TOKEN)
 
     def asking(self, held_tokens: float, prompt_tokens: float | None = None) -> float:
         """One more model call on a cached prompt. `prompt_tokens` leaves out the declarations."""

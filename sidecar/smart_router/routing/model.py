@@ -30,6 +30,9 @@ class Plan:
     routed_share: float
     miss_cost: float
     pool: Pool
+    # The `per_shared_token` at which the miss cost met the target. At another price, the same
+    # choices need a miss cost that is in proportion. None: the miss cost holds at any price.
+    tuned_at: float | None = None
 
 
 _ForShare = TypeVar("_ForShare", Plan, Audiences)

@@ -11,7 +11,7 @@ from smart_router.routing.catalog.index import IndexedCatalog
 from smart_router.routing.choosing.hand_over import HandOver
 from smart_router.routing.choosing.lean import LeanMenus, LeanPlan, listing, name_tokens
 from smart_router.routing.choosing.options import Bounds, MenuOptions, widest
-from smart_router.routing.choosing.pool import fill_to_floor
+from smart_router.routing.choosing.pool import cut_to_limit, fill_to_floor
 from smart_router.routing.cost import OWN_TOOL_TOKENS, CostModel, SessionShape
 from smart_router.routing.model import AgentModel, Plan, nearest_plan
 from smart_router.routing.outcome import Conditions
@@ -92,12 +92,16 @@ class Planner:
     def _make_menu_options(self, conditions: Conditions) -> MenuOptions:
         plan = nearest_plan(self._plans, conditions.routed_share)
         bounds, costs, pool = self.bounds(conditions), self.costs(conditions), plan.pool
+        miss_cost = plan.miss_cost
         if self._model:
             pool = fill_to_floor(pool, self._frequency, bounds, costs)
+            pool = cut_to_limit(pool, self._catalog.names, self._frequency, bounds)
+        if plan.tuned_at:
+            miss_cost *= costs.per_shared_token / plan.tuned_at
         own_tools = OWN_TOOL_TOKENS * (conditions.recovery or conditions.top_up is not TopUp.NONE)
         # The names cost this share of the declarations that they stand for.
         naming = conditions.recovery * name_tokens(self._catalog.names).sum() / bounds.tokens.sum()
-        return MenuOptions(pool, bounds, costs, plan.miss_cost, own_tools, float(naming))
+        return MenuOptions(pool, bounds, costs, miss_cost, own_tools, float(naming))
 
     def _make_lean_menus(self, conditions: Conditions) -> LeanMenus:
         audiences = nearest_plan(self._lean.audiences, conditions.routed_share)

@@ -1,5 +1,6 @@
 """Builds a pool of shared menus by clustering sessions on what they are likely to need."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -75,16 +76,16 @@ def build_pool(
 
 
 def best_pool(
-    hazard: Floats, count: int, bounds: Bounds, costs: CostModel, miss_cost: float
+    hazard: Floats, counts: Sequence[int], bounds: Bounds, costs: CostModel, miss_cost: float
 ) -> Pool:
-    """The cheapest of several starts, which end a few points of saving apart."""
+    """The cheapest of several starts for each count. They end a few points of saving apart."""
     bespoke = Bespoke.cut(hazard, bounds, costs, miss_cost)
 
     def expected_cost(pool: Pool) -> float:
         weighed = MenuOptions(pool, bounds, costs, miss_cost).weigh(hazard, bespoke)
         return float(weighed.cost[np.arange(len(hazard)), weighed.choice].mean())
 
-    starts = (cluster(hazard, count, seed) for seed in range(_STARTS))
+    starts = (cluster(hazard, count, seed) for count in counts for seed in range(_STARTS))
     pools = (build_pool(hazard, groups, bounds, costs, miss_cost, bespoke) for groups in starts)
     return min(pools, key=expected_cost)
 
@@ -102,6 +103,14 @@ def fill_to_floor(pool: Pool, frequency: Floats, bounds: Bounds, costs: CostMode
     menus = pool.menus.copy()
     gains = np.where(menus[short], np.inf, frequency)
     menus[short] = replace(bounds, min_tokens=least).menus(gains, np.ones(1, np.float32))
+    return replace(pool, menus=menus)
+
+
+def cut_to_limit(pool: Pool, names: list[str], frequency: Floats, bounds: Bounds) -> Pool:
+    """Takes the least-needed tools off each menu that is longer than this model accepts."""
+    order = np.lexsort((np.array(names), bounds.tokens, -frequency, ~bounds.required))
+    menus = pool.menus | bounds.required
+    menus[:, order] &= menus[:, order].cumsum(axis=1) <= bounds.full_list.sum()
     return replace(pool, menus=menus)
 
 
