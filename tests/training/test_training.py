@@ -176,6 +176,27 @@ def test_a_history_that_cannot_train_says_why(sessions, tools, message):
         fitted(sessions, tools)
 
 
+def test_with_no_model_named_the_interval_covers_claudes():
+    tokens = round(sum(tool.tokens() for tool in TOOLS))
+
+    def history(model):
+        usage = [
+            Usage(prompt=tokens + more, cached=tokens, output=40, model=model)
+            for more in (1000, 1200)
+        ]
+        return [
+            each.model_copy(update={"turns": [each.turns[0].model_copy(update={"usage": usage})]})
+            for each in shop.sessions(100)
+        ]
+
+    unnamed, on_claude = (
+        fitted(history(model)).report.agents[""].top_up[TopUp.NONE].saving_interval
+        for model in (None, "claude-sonnet-5-5")
+    )
+    assert unnamed[0] <= on_claude[0]
+    assert unnamed[1] >= on_claude[1]
+
+
 def test_the_exported_trees_answer_as_xgboost_does():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(4000, 5)).round(1).astype(np.float32)  # ties meet the thresholds

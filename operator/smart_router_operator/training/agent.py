@@ -27,7 +27,7 @@ from smart_router_operator.training.fitting import fit_judge, predict
 from smart_router_operator.training.fixed_list import by_dependence, fixed_pool
 from smart_router_operator.training.foresight import fit_foresight
 from smart_router_operator.training.tuning import Fold, Tuner
-from smart_router_operator.training.validation import on_another_model, settled, validate, widened
+from smart_router_operator.training.validation import on_other_models, settled, validate, widened
 
 Progress = Callable[[str, float], None]
 
@@ -101,7 +101,7 @@ def train_agent(
     top_ups = list(TopUp) if has_text else [TopUp.NONE]
     arrivals, target = costs.traffic.sessions_per_lifetime, settings.menus.target_foreseen
     model, figures, notes = settled(model, validate(folds, top_ups, arrivals), target)
-    if priced_otherwise := on_another_model(folds):
+    for priced_otherwise in on_other_models(folds):
         _, others, _ = settled(model, validate(priced_otherwise, top_ups, arrivals), target)
         figures = {top_up: widened(own, others[top_up]) for top_up, own in figures.items()}
     if tunings[0].chosen.fixed_tools:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from smart_router.limits import DEFAULT_MAX_DECLARATIONS
 from smart_router.protocol import TopUp
 from smart_router.providers.profiles import profile_for
 from smart_router.routing.model import AgentModel
@@ -16,8 +15,8 @@ from smart_router_operator.replay.script import Script
 
 Folds = Sequence[tuple[RouterAdviser, list[Script]]]
 
-_SECONDS_PER_DAY = 86_400
-_ANOTHER_MODEL = "gpt-5.4"  # its terms are far from those that are assumed
+# Their terms lie far from those that are assumed, and from each other.
+_OTHER_MODELS = ("gpt-5.4", "claude-sonnet-5-5")
 
 
 def validate(folds: Folds, top_ups: Sequence[TopUp], arrivals: float) -> dict[TopUp, Score]:
@@ -32,16 +31,19 @@ def validate(folds: Folds, top_ups: Sequence[TopUp], arrivals: float) -> dict[To
     return scores
 
 
-def on_another_model(folds: Folds) -> Folds:
+def on_other_models(folds: Folds) -> list[Folds]:
     """The same sessions, if history has their real sizes and does not say what they cost.
 
-    The cache floor and the price of output can move a saving by ten points.
+    The cache's terms and the price of output can move a saving by ten points. The limit on
+    declarations can move it by more, since it decides whether the full list can be sent at all.
     """
     adviser, (script, *_) = folds[0]
     if script.profile.model or adviser.rollout.pricing or script.basis == "assumed":
         return []
-    profile = profile_for(_ANOTHER_MODEL)
-    return [(by, [replace(each, profile=profile) for each in own]) for by, own in folds]
+    return [
+        [(by, [replace(each, profile=profile) for each in own]) for by, own in folds]
+        for profile in map(profile_for, _OTHER_MODELS)
+    ]
 
 
 def widened(figures: Figures, other: Figures) -> Figures:
@@ -78,6 +80,4 @@ def settled(
 def _fits(score: Score) -> bool:
     """Over the model's limit on declarations, there is no full list to fall back on."""
     script = score.meter.scripts[0]
-    return len(script.tools.tokens) <= script.profile.family.declaration_limit(
-        DEFAULT_MAX_DECLARATIONS
-    )
+    return len(script.tools.tokens) <= script.profile.family.declaration_limit()
