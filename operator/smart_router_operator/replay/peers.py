@@ -60,7 +60,7 @@ def tool_search(meter: Meter, past: Sequence[Script] = ()) -> list[Play]:
     ]
     options = (
         [
-            _searching(script, rankings[half].get(script.session.agent, [])[:loaded])
+            _searching(script, _loaded(script, rankings[half], loaded))
             for half, script in zip(halves, scripts, strict=True)
         ]
         for loaded in KEPT_LOADED
@@ -73,6 +73,19 @@ def _commonest(scripts: Sequence[Script]) -> dict[str, list[str]]:
     for script in scripts:
         calls.setdefault(script.session.agent, Counter()).update(sorted(script.needed))
     return {agent: [name for name, _ in own.most_common()] for agent, own in calls.items()}
+
+
+def _loaded(script: Script, ranking: dict[str, list[str]], count: int) -> list[str]:
+    """A short history calls few tools, so idle ones bring the prompt up to the cache's floor."""
+    loaded, tokens = ranking.get(script.session.agent, [])[:count], script.tools.tokens
+    size = script.instruction + sum(tokens.get(name, 0) for name in loaded)
+    for name in tokens:
+        if len(loaded) == count or size >= script.price.cache_floor:
+            break
+        if name not in loaded and name not in script.needed:
+            loaded.append(name)
+            size += tokens[name]
+    return loaded
 
 
 def _searching(script: Script, loaded: Sequence[str]) -> Play:
