@@ -4,9 +4,11 @@ import pytest
 
 from smart_router.errors import InputError
 from smart_router.proxy.upstreams import BUILT_IN
+from smart_router_operator.trial.folder import Folder
 from smart_router_operator.trial.settings import possible_addresses, settings_of
-from smart_router_operator.trial.silence import not_rehearsed, remarks, why_no_call
+from smart_router_operator.trial.silence import not_rehearsed, of_run, remarks, why_no_call
 from smart_router_operator.trial.wiring import addresses_of, override_risk, refuse_to_guess, wire
+from tests.report.recording import session, tried
 
 GATEWAY = "https://gateway.example/v1"
 LINE = f"OPENAI_BASE_URL={GATEWAY}\n"
@@ -158,3 +160,18 @@ def test_what_the_proxy_met_is_told(events, recorded, said):
 def test_why_steps_were_not_rehearsed_is_told():
     (line,) = not_rehearsed({"done": 3, "unpriced": 2})
     assert line.startswith("Could not rehearse 2 steps, since the model's price is unknown")
+
+
+@pytest.mark.parametrize(
+    ("fields", "active", "said"),
+    [
+        ({"reason": "routed", "pruned": True}, True, "1 session, 1 had a shorter list"),
+        ({"reason": "cheap", "menu": None}, True, "Nothing was pruned"),
+        ({"menu": None, "generation": "day-zero"}, False, "prunes more with --top-up lean"),
+    ],
+)
+def test_what_this_run_came_to_is_told_apart_from_earlier_runs(tmp_path, fields, active, said):
+    latest = session(1, **fields)
+    folder = Folder(tried(tmp_path, [session(0), latest]))
+    (line,) = of_run(folder.sessions_since(latest.time), active=active)
+    assert said in line

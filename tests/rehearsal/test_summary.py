@@ -38,7 +38,7 @@ def test_a_merely_noisy_model_is_seldom_called_harmful():
     ("habits", "blamed", "tools"),
     [
         (Habits(noise=0.05, asks=0), "got a tool that was absent", ABSENT),
-        (Habits(noise=0.05, reads_text=0, asks=1), "points less often", HANDED + ABSENT),
+        (Habits(noise=0.05, reads_text=0, asks=1), "fell by", HANDED + ABSENT),
         (Habits(noise=0.05, keeps_arguments=0), "the same arguments", HANDED + ABSENT),
     ],
     ids=["never asks", "ignores text", "garbles arguments"],

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from smart_router.errors import InputError
-from smart_router.protocol import Arm, CacheLoss
+from smart_router.protocol import Arm, CacheLoss, Instruction
 from smart_router.session.arms import Split
 from smart_router.storage import history
 from smart_router.storage.directory import DirectoryStore
@@ -33,17 +33,43 @@ def many(count=120, **fields):
 
 
 def test_one_session_gives_a_first_answer_with_a_wide_range(tmp_path):
-    lines = write_report(tried(tmp_path, [session(generation="day-zero")]))
+    lines = write_report(tried(tmp_path, [session(generation="day-zero", menu=None)]))
     found = json.loads((tmp_path / "report.json").read_text())
 
     low, high = found["estimate"]["ours"]["savingInterval"]
     assert high - low > 0.5
+    # The untrained router kept every tool, but that is not all that could be saved.
+    assert (found["isLean"], found["estimate"]["ours"]["saving"] > 0.05) == (True, True)
+    assert "--top-up lean --rehearse-usd 1" in found["decision"]["nextStep"]
     assert found["decision"]["advice"] == "wait"
     assert "rests on 1 session, and on a router that has not been trained" in lines[0]
     assert "Simulated at an assumed 10,000 sessions a day" in lines[1]
     assert lines[-1] == f"Report: {tmp_path / 'report.html'}"
     # Its own report is no part of the history that the next run reads.
     assert write_report(tmp_path) == lines
+
+
+def test_with_no_message_to_route_by_the_recorded_menus_are_the_answer(tmp_path):
+    wordless = session(generation="day-zero")
+    wordless.turns[0] = wordless.turns[0].model_copy(update={"user": ""})
+    found = report(tried(tmp_path, [wordless]))
+    assert (found["router"], found["isReplayed"]) == ("untrained", False)
+
+
+@pytest.mark.parametrize(
+    ("model", "said"),
+    [("gemini-2.5-flash", "flash has no tool search"), ("mine", "know of no tool search for mine")],
+)
+def test_a_model_without_tool_search_is_named_beside_our_saving(tmp_path, model, said):
+    lines = write_report(tried(tmp_path, many(3, model=model)))
+    top = (tmp_path / "report.html").read_text().partition("<nav")[0]
+    assert (said in top, said in "".join(lines)) == (True, True)
+
+
+def test_a_short_history_does_not_leave_tool_search_under_the_caches_floor(tmp_path):
+    sessions = many(4, model="gpt-5.4", instruction=Instruction(tokens=300))
+    found = report(tried(tmp_path, sessions))["estimate"]["toolSearch"]
+    assert found["bill"]["instruction"]["uncachedTokens"] == 0
 
 
 def _with_harm():
@@ -55,7 +81,7 @@ def test_the_terminal_shows_the_rehearsals_and_names_their_harm_once(tmp_path):
     lines = write_report(tried(tmp_path, _with_harm()))
 
     assert any(line.startswith("Same tools    routed ") for line in lines)
-    assert sum("points less often" in line for line in lines) == 1
+    assert sum("fell by" in line for line in lines) == 1
     assert not any("leaves out" in line for line in lines)
 
 

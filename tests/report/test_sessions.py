@@ -79,6 +79,16 @@ def test_shadow_tells_what_would_have_happened():
     assert "Step 1 Called find_coupon. Would have lacked find_coupon." in told("session-2")
 
 
+def test_a_first_runs_session_is_told_without_our_own_labels(tmp_path):
+    ours = {"agent": "agent-1185982b", "generation": "day-zero", "top_up": "lean"}
+    folder = tried(tmp_path / "first", [session(1, "find_coupon", **ours), session(2, **ours)])
+    story = " ".join(told("session-1", "--history", folder))
+
+    assert "Would have had to ask for find_coupon." in story
+    assert not any(label in story for label in ("agent-1185982b", "day-zero"))
+    assert '"Where is order 2?"' in told("--history", folder)[1]
+
+
 def test_a_history_without_steps_gives_the_turns_total():
     assert told("session-10")[-3:-1] == [
         "Step 1 Called find_order.",

@@ -99,12 +99,19 @@ def _print_list(summaries: Sequence["Summary"]) -> None:
 
     rows = [
         (
-            *(each.id, _when(each), each.arm, shorten(each.trouble, 60), each.turns, each.calls),
+            *(each.id, _when(each), each.arm, _about(each), each.turns, each.calls),
             usd(each.tokens.usd) if each.tokens else "",
         )
         for each in summaries
     ]
-    print_table(("session", "began (UTC)", "arm", "trouble", "turns", "calls", "cost"), rows, 4)
+    print_table(
+        ("session", "began (UTC)", "arm", "trouble or message", "turns", "calls", "cost"), rows, 4
+    )
+
+
+def _about(summary: "Summary") -> str:
+    """An id is often a hash, so a session with no trouble is known by its first words."""
+    return shorten(summary.trouble or (summary.opening and f'"{summary.opening}"'), 60)
 
 
 def _when(summary: "Summary") -> str:
@@ -116,14 +123,14 @@ def _told(story: "Story") -> Iterator[tuple[str, str]]:
     if story.trouble:
         yield "Trouble", f"{story.trouble}."
     for agent in story.agents:
-        if agent.agent:
+        if story.names_agents:
             yield "Agent", agent.agent
         yield "Arm", agent.why
         yield "Menu", f"{agent.offer} {', '.join(agent.menu or ())}"
         for number, turn in enumerate(agent.turns, start=1):
             yield f"Turn {number}", f'"{turn.user}"' if turn.user else "Its text was not recorded."
             for place, step in enumerate(turn.steps, start=1):
-                yield f"  Step {place}", step.told(agent.untouched)
+                yield f"  Step {place}", step.told(agent)
                 if step.tokens:
                     yield "", str(step.tokens)
             if turn.tokens and not any(step.tokens for step in turn.steps):

@@ -1,6 +1,7 @@
 import os
 import shutil
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +9,14 @@ import typer
 from typer.core import TyperCommand
 
 from smart_router.errors import InputError
-from smart_router_operator.cli.options import NeverPrune, PricingFile, flag, read_pricing
+from smart_router_operator.cli.options import (
+    ArtifactFolder,
+    NeverPrune,
+    PricingFile,
+    TopUpChoice,
+    flag,
+    read_pricing,
+)
 from smart_router_operator.printing import print_text
 
 if TYPE_CHECKING:
@@ -48,10 +56,8 @@ def command(
     rehearse_usd: Annotated[
         float, flag("USD", "What this run may spend on rehearsals in a day.", min=0)
     ] = 0,
-    artifact: Annotated[
-        Path | None, flag("DIR", "The folder that `train` wrote. Default: untrained.")
-    ] = None,
-    top_up: Annotated[str | None, flag("HOW", "none, append (default) or lean.")] = None,
+    artifact: ArtifactFolder = None,
+    top_up: TopUpChoice = "append",
     never_prune: NeverPrune = None,
     history_text: Annotated[
         str, flag("WHAT", "Which messages to record: none, opening or turns.")
@@ -93,7 +99,7 @@ def command(
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
     flags += ["--supervise", "--proxy-port=0"]
-    before, status = folder.objects(), None
+    before, began, status = folder.objects(), datetime.now(UTC), None
     try:
         with sidecar.running(flags, {**settings.environment, **planned.egress}) as proxy:
             for line in wiring.destinations(planned, settings):
@@ -103,11 +109,12 @@ def command(
             status = command.run(argv, {**settings.environment, **ours})
             events, rehearsals = proxy.events()
         recorded = folder.objects() > before
-        for line in silence.remarks(events, recorded=recorded) + silence.not_rehearsed(rehearsals):
+        lines = silence.remarks(events, recorded=recorded) + silence.not_rehearsed(rehearsals)
+        if recorded and (active or rehearse_usd):
+            lines += silence.of_run(folder.sessions_since(began), active=active)
+        for line in lines:
             _say(line)
         if recorded:
-            if rehearse_usd and not any(each.menu for each in folder.sessions()):
-                _say(silence.NOTHING_TO_REHEARSE)
             _report(folder, pricing)
         elif not events["request"]:
             risk = wiring.override_risk(planned, settings)

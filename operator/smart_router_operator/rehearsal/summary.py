@@ -176,7 +176,7 @@ def _harm(model: str, falls: dict[str, tuple[Estimate | None, float]]) -> str | 
         return None
     what, fall = max(sure.items(), key=lambda each: each[1].low)
     return (
-        f"When routed, {model} {what} {100 * fall.value:.0f} points less often "
+        f"When routed, the rate at which {model} {what} fell by {100 * fall.value:.0f} points "
         f"({100 * fall.low:.0f} to {100 * fall.high:.0f}, in {fall.steps:,} steps)."
     )
 

@@ -9,7 +9,7 @@ from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.verdicts import WatchdogResult, usd
 from smart_router_operator.printing import counted
 from smart_router_operator.qualify.worth import SIDECAR_USD_PER_MONTH
-from smart_router_operator.rehearsal.summary import all_cleared
+from smart_router_operator.rehearsal.summary import all_cleared, asking_rate
 from smart_router_operator.replay.estimate import Estimate
 from smart_router_operator.report.figures import Figures
 from smart_router_operator.report.source import Source
@@ -64,7 +64,7 @@ def decide(figures: Figures, source: Source) -> Decision:
             command="smart-router try openai -- COMMAND",
         )
     if figures.router == "untrained" or found.sessions < MIN_FOR_A_SHARE:
-        return _first_answer(figures, found)
+        return _first_answer(figures, found, source)
     return _does_not_pay(figures, found, source) or _pays(figures, found, source)
 
 
@@ -131,7 +131,7 @@ def _nothing_to_save(figures: Figures, found: Estimate) -> Decision | None:
     return _against("Do not use Smart Router for this agent", why)
 
 
-def _first_answer(figures: Figures, found: Estimate) -> Decision:
+def _first_answer(figures: Figures, found: Estimate, source: Source) -> Decision:
     ours, search = found.ours, found.tool_search
     if search and found.tool_search_is_better and search.saving > 0:
         headline = "So far, your provider's tool search would save more"
@@ -143,13 +143,16 @@ def _first_answer(figures: Figures, found: Estimate) -> Decision:
     step = f"Record sessions of varied kinds until there are about {_ENOUGH}"
     if figures.router != "recorded":
         step += ", in shadow and with their messages, so that the report can train a router"
-    return Decision(
-        advice="wait",
-        headline=headline,
-        why=f"This first answer rests on {counted(found.sessions, 'session')}{untrained}. "
-        f"Tool declarations are {declared_share(found):.0%} of the bill.",
-        next_step=f"{step}.",
+    why = (
+        f"This first answer rests on {counted(found.sessions, 'session')}{untrained}. "
+        f"Tool declarations are {declared_share(found):.0%} of the bill."
     )
+    if figures.is_lean and ours.saving >= WORTHWHILE:
+        lean = _setting(source, "topUp", "lean")
+        why += f" The figure is for {lean}, which needs a model that asks for the tools it lacks."
+        if source.is_trial and not asking_rate(figures.rehearsal):
+            step += f". To test your model, run try with {lean} --rehearse-usd 1"
+    return Decision(advice="wait", headline=headline, why=why, next_step=f"{step}.")
 
 
 def _does_not_pay(figures: Figures, found: Estimate, source: Source) -> Decision | None:

@@ -9,6 +9,7 @@ from typing import Literal
 from smart_router.errors import InputError
 from smart_router.protocol import Arm, Mode, Session, TopUp, Wire
 from smart_router.providers.bill import DAYS_PER_MONTH
+from smart_router.providers.families import Family
 from smart_router.providers.pricing import Pricing
 from smart_router.providers.profiles import profile_for, used_the_cache
 from smart_router.routing.settings import ModelSettings
@@ -21,11 +22,12 @@ from smart_router_operator.evaluation import trials
 from smart_router_operator.history.sources import union
 from smart_router_operator.printing import describe_agents, progress
 from smart_router_operator.rehearsal.summary import asking_rate, summarise
+from smart_router_operator.replay import peers
 from smart_router_operator.replay.estimate import Estimate, estimate, score_recorded
 from smart_router_operator.replay.meter import Meter
 from smart_router_operator.replay.player import trial_rollout
 from smart_router_operator.replay.score import Score
-from smart_router_operator.replay.script import usage_of, usual_model
+from smart_router_operator.replay.script import Script, usage_of, usual_model
 from smart_router_operator.report import stories
 from smart_router_operator.report.source import Catalogs, Source
 from smart_router_operator.report.stories import Story, Tokens
@@ -67,8 +69,10 @@ class Figures(Wire):
     reports_no_cache: bool  # even for a session's later calls
     router: Router
     method: str
+    is_replayed: bool  # the estimate's menus are not the recorded ones
     is_lean: bool  # the estimate is for that kind of top-up
     estimate: Estimate | None  # simulated. None if no session can be billed.
+    no_tool_search: str | None  # why the estimate has no figure for it
     saving_at: dict[int, float]  # by sessions a day, where the traffic is only assumed
     watchdog: WatchdogResult | None
     rehearsal: RehearsalSummary | None
@@ -121,21 +125,23 @@ def gather(
         terms = Terms(rollout, Limits(settle_seconds=0), catalogs, simulated=score)
         watchdog = review(judged, terms, now)
 
-    share = rollout.split.routed_share or 1
+    share, recorded = rollout.split.routed_share or 1, score
     router: Router = "recorded"
     method = f"The menus are those that {generation or 'the router'} chose at the time."
     if not (is_recorded and _is_trained(generation, source, rollout)):
         router, method = "untrained", _UNTRAINED
-        if not is_recorded or (catalogs and can_train(source.sessions)):
-            # A new router owes nothing to the settings that the sessions were recorded under.
-            sessions, judged = list(source.sessions), roots
+        # Untrained, `append` often keeps every tool, which says nothing of what could be saved.
+        was_lean = any(session.top_up is TopUp.LEAN for session in sessions)
+        if not (is_recorded and was_lean) or can_train(source.sessions):
             try:
                 score, router, method = _with_a_new_router(
-                    sessions, catalogs, rollout, pace, asking
+                    source.sessions, catalogs, rollout, pace, asking
                 )
-                share = 1
+                # It owes nothing to the settings that the sessions were recorded under.
+                sessions, judged, share = list(source.sessions), roots, 1
             except InputError as error:
-                router, method = "none", f"No router could be tried: {error}."
+                if not is_recorded:
+                    router, method = "none", f"No router could be tried: {error}."
     others = _OTHER_TRAFFIC if traffic.basis == "assumed" else ()
 
     times = [each.began for each in roots if each.day]
@@ -153,8 +159,10 @@ def gather(
         reports_no_cache=not used_the_cache(calls) and len(calls) > len(source.sessions),
         router=router,
         method=method,
+        is_replayed=score is not recorded,
         is_lean=score is not None and any(play.top_up is TopUp.LEAN for play in score.plays),
         estimate=score and estimate(score, traffic.sessions_per_day),
+        no_tool_search=score and _why_no_tool_search(score.meter.scripts),
         saving_at={n: _at(n, score, sessions, share, asking).saving for n in others if score},
         watchdog=watchdog,
         rehearsal=(watchdog and watchdog.rehearsal) or rehearsal,
@@ -236,6 +244,17 @@ def _at(
     """The same menus at other traffic, where the cache is warmer or colder."""
     meter = Meter(score.meter.scripts, share, sessions_per_day=pace, traffic=traffic)
     return Score(score.plays, meter, asking)
+
+
+def _why_no_tool_search(scripts: Sequence[Script]) -> str | None:
+    if peers.has_tool_search(scripts):
+        return None
+    lacking = next((it.profile for it in scripts if not it.profile.family.has_tool_search), None)
+    if lacking is None:
+        return "A figure for tool search needs the tools' declarations."
+    if lacking.family == Family():
+        return f"We know of no tool search for {lacking.model or 'this model'}."
+    return f"{lacking.model} has no tool search."
 
 
 def _tool_costs(roots: Sequence[Observation], catalogs: Catalogs) -> list[ToolCost]:

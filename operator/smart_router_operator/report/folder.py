@@ -55,6 +55,8 @@ def summary(report: Report, page: Path) -> Iterator[str]:
                 change = f"add {usd(-amount)} to" if amount < 0 else f"save {usd(amount)} of"
                 share = f"a saving of {way.saving:z.0%}, likely {low:z.0%} to {high:z.0%}"
                 yield f"{name} would {change} that: {share}."
+        if report.no_tool_search:
+            yield report.no_tool_search
         yield from (str(each) for each in found.lost_cache[:1] if each.share_of_bill)
     yield from warnings_of(report)
     if others := report.sessions - report.judged_sessions:

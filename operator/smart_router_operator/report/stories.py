@@ -5,12 +5,13 @@ from datetime import date, datetime
 from itertools import islice
 from typing import Self
 
-from smart_router.protocol import Arm, CacheLoss, Reason, Session, Step, Turn, Usage, Wire
+from smart_router.protocol import Arm, CacheLoss, Reason, Session, Step, TopUp, Turn, Usage, Wire
 from smart_router.providers.bill import billed_call, total_dollars
 from smart_router.providers.pricing import Pricing, tariff_for
 from smart_router.session.record import is_control, missed_tools
+from smart_router.storage.rollout import DAY_ZERO
 from smart_router_operator.api.verdicts import SYMPTOMS, usd
-from smart_router_operator.printing import counted
+from smart_router_operator.printing import counted, is_unnamed
 from smart_router_operator.watchdog.observations import Observation
 
 _ARMS = {Arm.ROUTED: "routed", Arm.HOLDOUT: "control", Arm.NONE: "not enrolled", None: "no arm"}
@@ -74,14 +75,14 @@ class StepStory(Wire):
     lost_cache: list[CacheLoss]
     tokens: Tokens | None
 
-    def told(self, untouched: bool) -> str:
-        would = "Would have been" if untouched else "Was"
+    def told(self, agent: "AgentStory") -> str:
+        would = "Would have been" if agent.untouched else "Was"
         sentences = {
             f"{would} handed {', '.join(self.handed)}": self.handed,
             f"Asked for tools in {counted(self.hidden, 'extra model call')}": self.hidden,
             f"Found {', '.join(self.found)}": self.found,
             f"Called {', '.join(self.calls)}" if self.calls else "Replied": True,
-            f"{_lacked(untouched)} {', '.join(self.lacked)}": self.lacked,
+            f"{_lacked(agent.untouched, agent.is_lean)} {', '.join(self.lacked)}": self.lacked,
             **{f"Lost the cache: {SYMPTOMS[loss].lower()}": True for loss in self.lost_cache},
         }
         return " ".join(f"{sentence}." for sentence, applies in sentences.items() if applies)
@@ -112,12 +113,14 @@ class AgentStory(Wire):
     reason: str | None
     generation: str | None
     untouched: bool  # so its menu and its hand-overs are what it would have had
+    is_lean: bool
     menu: list[str] | None  # None is the full list
     turns: list[TurnStory]
 
     @property
     def why(self) -> str:
-        router = f" The router was {self.generation}." if self.generation else ""
+        name = "untrained" if self.generation == DAY_ZERO else self.generation
+        router = f" The router was {name}." if name else ""
         arm = "shadow" if self.reason == Reason.SHADOW else _ARMS[self.arm]
         return f"{arm.capitalize()}. {_REASONS.get(self.reason, self.reason)}{router}"
 
@@ -147,6 +150,12 @@ class Summary(Wire):
 class Story(Summary):
     agents: list[AgentStory]
 
+    @property
+    def names_agents(self) -> bool:
+        """A hash is worth showing only to tell one agent from another."""
+        first, *others = (each.agent for each in self.agents)
+        return bool(others or (first and not is_unnamed(first)))
+
 
 def lacked_a_tool(root: Observation) -> bool:
     return root.missed or root.recovered
@@ -161,12 +170,11 @@ def badness(root: Observation) -> tuple[float, ...]:
 
 def summary_of(root: Observation, pricing: Pricing) -> Summary:
     first = root.sessions[0]
+    lacked = _lacked(root.is_control, root.is_lean)
     troubles = {
         "Failed": any(session.failed for session in root.sessions),
         "Cut off": any(session.cancelled for session in root.sessions),
-        f"{_lacked(root.is_control)} {', '.join(sorted(root.missed_tools)) or 'a tool'}": (
-            root.missed
-        ),
+        f"{lacked} {', '.join(sorted(root.missed_tools)) or 'a tool'}": root.missed,
         "Had to ask for a tool": root.recovered,
         f"Scored {root.outcome or 0:.2f}": root.outcome not in (None, 1),
     }
@@ -192,6 +200,7 @@ def story_of(root: Observation, pricing: Pricing) -> Story:
             reason=session.reason,
             generation=session.generation,
             untouched=is_control(session),
+            is_lean=session.top_up is TopUp.LEAN,
             menu=session.menu if session.pruned or is_control(session) else None,
             turns=list(_turns(session, pricing, root.day)),
         )
@@ -231,5 +240,7 @@ def _as_one_step(turn: Turn) -> list[Step]:
     return [Step(handed=turn.handed, found=turn.found)] if turn.calls or turn.usage else []
 
 
-def _lacked(untouched: bool) -> str:
-    return "Would have lacked" if untouched else "Lacked"
+def _lacked(untouched: bool, is_lean: bool) -> str:
+    if not untouched:
+        return "Lacked"
+    return "Would have had to ask for" if is_lean else "Would have lacked"

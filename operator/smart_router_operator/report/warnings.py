@@ -34,8 +34,8 @@ def _at_other_traffic(figures: Figures) -> str:
         return ""
     if max(savings.values()) - min(savings.values()) <= _NOTABLE_SPREAD:
         return ""
-    each = ", ".join(f"{saving:z.0%} at {sessions:,}" for sessions, saving in savings.items())
+    first, second, last = (f"{saving:z.0%} at {count:,}" for count, saving in savings.items())
     return (
-        f" Traffic keeps the cache warm, and these same menus would save {each} sessions a day. "
-        "A router that is trained for your traffic chooses menus to suit it."
+        f" It decides how warm the cache is: these menus would save {first} sessions a day, "
+        f"{second} and {last}. Training chooses menus for your traffic."
     )

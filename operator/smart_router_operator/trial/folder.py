@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 from smart_router.errors import InputError
@@ -52,6 +53,9 @@ class Folder:
 
     def sessions(self) -> list[Session]:
         return load_history([HistorySource(recorded_days=EVERY_DAY)], self._store, KEYS)
+
+    def sessions_since(self, began: datetime) -> list[Session]:
+        return [each for each in self.sessions() if (each.ended or each.time or began) >= began]
 
     def write_tools(self) -> None:
         tools = union(recorded_catalogs(self._store, KEYS, EVERY_DAY))

@@ -5,9 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from os.path import isfile
 from pathlib import Path
 
+from smart_router.protocol import Session, TopUp
 from smart_router.proxy.clients import ADVICE
 from smart_router.proxy.variables import PROVIDERS
+from smart_router.storage.rollout import DAY_ZERO
 from smart_router_operator.printing import counted
+from smart_router_operator.watchdog.observations import by_root
 
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh")
 _MOST_READ = 256 * 1024
@@ -50,7 +53,6 @@ _NOT_REHEARSED = {
     "unsafe": "a request with a tool that the provider runs, or a dearer tier, is never sent twice",
     "rate-limited": "the provider answered 429",
 }
-NOTHING_TO_REHEARSE = "Nothing was rehearsed, since the router would have kept every tool."
 _OTHERWISE = (
     "Either it called no model, or its client takes a base URL from its code or its own "
     "settings, and not from the variable that is named above."
@@ -89,6 +91,24 @@ def remarks(events: Mapping[str, int], *, recorded: bool) -> list[str]:
     if not (lines or recorded) and events.get("request"):
         return ["Calls came through the proxy, but none of them had tools to route."]
     return lines
+
+
+def of_run(sessions: Sequence[Session], *, active: bool) -> list[str]:
+    """What --active or --rehearse-usd came to, since the report covers the earlier runs too."""
+    roots = by_root(sessions)
+    if pruned := [root for root in roots if any(each.pruned for each in root.sessions)]:
+        return [
+            f"Of this run's {counted(len(roots), 'session')}, {len(pruned):,} had a shorter list. "
+            f"Of those, {sum(root.recovered for root in pruned):,} asked for a tool and got it, "
+            f"and {sum(root.missed for root in pruned):,} went without one."
+        ]
+    if not active and any(root.has_menu for root in roots):
+        return []
+    nothing = (
+        f"Nothing was {'pruned' if active else 'rehearsed'}, since the router kept every tool."
+    )
+    could = any(each.generation == DAY_ZERO and each.top_up is not TopUp.LEAN for each in sessions)
+    return [nothing + " An untrained one prunes more with --top-up lean." * could]
 
 
 def not_rehearsed(events: Mapping[str, int]) -> list[str]:
