@@ -42,7 +42,7 @@ def test_a_tool_that_ends_the_run_is_declared_whatever_its_name(world, model):
     assert all("Outcome" in prompt.declared for prompt in world.prompts)
 
 
-@on(stream=False)
+@on(stream=False, variants=True)
 def test_a_run_that_must_end_in_a_call_is_pruned_once_its_ending_is_known(world, model, clock):
     for number in range(4):
         model.will(wants("find_order"), wants("Outcome"))

@@ -203,10 +203,15 @@ class Conversation:
     def stops(self) -> list[Stop]:
         return list(self._stops())
 
-    def at(self, progress: Progress, *, opens: bool = False) -> Self:
-        """Where the front end knows better than the messages how far the session has come."""
-        known = replace(self, placed=True, opens=opens)
-        known.stops = [*self.stops[:-1], self.stops[-1]._replace(progress=progress)]
+    def at(
+        self, progress: Progress, *, opens: bool = False, calls: tuple[ToolCall, ...] = ()
+    ) -> Self:
+        """Where the front end knows better than the messages how far the session has come.
+
+        `calls` are those of the last reply, for a conversation that the provider holds.
+        """
+        known, (*earlier, last) = replace(self, placed=True, opens=opens), self.stops
+        known.stops = [*earlier, last._replace(progress=progress, calls=last.calls or calls)]
         return known
 
     @cached_property

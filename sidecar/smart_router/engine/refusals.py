@@ -14,6 +14,7 @@ from smart_router.engine.edit import Edit
 from smart_router.engine.habits import ServerHabits
 from smart_router.engine.own_tools import likeliest
 from smart_router.engine.state import SessionState
+from smart_router.engine.tags import untag
 
 _MOST_LOST_CALLS = 16
 _MOST_WANTED = 16
@@ -64,10 +65,13 @@ class Caution:
         may_be_routed = state.edited or conversation.late or conversation.appends
         may_be_lost = conversation.stored and may_be_routed
         may_be_lost = may_be_lost and len(self.unanswered) < _MOST_LOST_CALLS
-        is_new = refusal.call_id not in ("", *self.unanswered)
+        the_agents = (untag(call.id)[0] for call in conversation.stops[-1].calls)
+        is_new = refusal.call_id not in ("", *self.unanswered, *the_agents)
         if cause is Cause.UNANSWERED_CALL and may_be_lost and is_new:
             return replace(self, unanswered=(*self.unanswered, refusal.call_id))
-        if cause is Cause.UNKNOWN_CALL and may_be_lost and not self.results_as_text:
+        # A joined stream shows the agent its first reply's id, which lacks the last one's calls.
+        may_lack_calls = may_be_lost and not (conversation.appends or self.results_as_text)
+        if cause is Cause.UNKNOWN_CALL and may_lack_calls:
             return replace(self, results_as_text=True)
         if edit.count_tokens and (cause is Cause.TOKEN_COUNTS or not edit.changes_prompt):
             return replace(self, uncounted=True)

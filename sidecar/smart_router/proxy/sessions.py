@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, TTLCache
 
-from smart_router.engine.conversation import Conversation, Progress, Toolset, digest_of
+from smart_router.engine.conversation import Conversation, Progress, ToolCall, Toolset, digest_of
 from smart_router.engine.dialogue import Dialogue, Identity
 from smart_router.engine.tags import NO_NONCE, Tag, new_nonce, untag
 from smart_router.session.instruction import steady_words
@@ -49,6 +49,7 @@ class Place(NamedTuple):
     progress: Progress = Progress()
     opens: bool = False  # as in `Conversation`
     unrouted: bool = False  # no agent in it has had a tool to prune yet
+    calls: tuple[ToolCall, ...] = ()  # that the agent got in the last reply
 
 
 @dataclass(eq=False)
@@ -58,9 +59,8 @@ class Thread:
     dialogue: Dialogue
     tools: frozenset[str]
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
-    place: Place = field(
-        default_factory=Place
-    )  # for a request that follows another replica's reply
+    # For a request that follows another replica's reply:
+    place: Place = field(default_factory=Place)
     replies: int = 0
 
 

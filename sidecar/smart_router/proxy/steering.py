@@ -23,6 +23,7 @@ from smart_router.rehearsal.rehearser import Rehearser
 
 _QUIET_SECONDS = 300  # a turn whose tool runs for longer is recorded as two
 _MOST_OPEN_TURNS = 5000
+_LONGEST_KEPT_ARGUMENTS = 1000  # in characters
 # A replica that has just started must index the tools first, and a routed session is worth a wait.
 _DEADLINES_FOR_A_REBUILD = 5
 _NOT_ROUTED = State(mode=Mode.DISABLED)
@@ -112,14 +113,14 @@ class Steering:
             heard.opens = roles[0] == "user" and roles.count("user") == 1
             heard.late = session.doubtful and not heard.takes_over_at(last)
             return thread, heard.at(last.progress, opens=heard.opens) if takes_over else heard
-        progress, opens, _ = self._sessions.place_of(session, heard) or thread.place
+        place = self._sessions.place_of(session, heard) or thread.place._replace(calls=())
+        progress = place.progress
         if not last.progress.step and last.progress.turn >= 0:
             progress = progress.after_message(last.progress.message)
         # Every request to a stored `conversation` gives the same id.
         stored = f"{heard.stored} {thread.replies}" if heard.appends else heard.stored
-        return thread, replace(heard, stored=stored, late=session.doubtful).at(
-            progress, opens=opens
-        )
+        known = replace(heard, stored=stored, late=session.doubtful)
+        return thread, known.at(progress, opens=place.opens, calls=place.calls)
 
     def answered(self, call: ModelCall, reply: Reply, delivery: Delivery) -> None:
         session, thread, calls = call.session, call.thread, delivery.calls(reply)
@@ -138,7 +139,7 @@ class Steering:
         session, thread, conversation = call.session, call.thread, call.step.conversation
         progress = _brief(conversation.stops[-1].progress).after_reply(calls)
         unrouted = not (session.threads or conversation.late)
-        thread.place = Place(progress, conversation.opens, unrouted)
+        thread.place = Place(progress, conversation.opens, unrouted, tuple(map(_brief_call, calls)))
         thread.replies += 1
         names = [call.heard.stored] if call.heard.appends else ids
         self._sessions.note_place(session, names, thread.place)
@@ -187,3 +188,7 @@ def _brief(progress: Progress) -> Progress:
     most = MOST_RECORDED_CHARACTERS
     texts = {name: getattr(progress, name)[:most] for name in ("opening", "previous", "message")}
     return replace(progress, **texts)
+
+
+def _brief_call(call: ToolCall) -> ToolCall:
+    return call if len(call.written()) <= _LONGEST_KEPT_ARGUMENTS else call._replace(arguments=None)
