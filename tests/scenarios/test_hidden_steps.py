@@ -165,6 +165,15 @@ def test_a_model_that_says_nothing_after_a_hidden_step_is_asked_afresh(world, mo
     assert set(world.prompts[-1].declared) == EVERY_TOOL
 
 
+@on(stream=True)
+def test_a_stream_that_has_held_no_word_is_asked_afresh_too(world, model, row):
+    world.waive(rules.append_only, *[rules.no_refusal] * row.binds)  # of thinking that was streamed
+    model.will(searches("anything"), says(""), says("Tomorrow."))
+    agent = world.agent()
+
+    assert (agent.say("when will it come"), agent.say("thanks")) == ("Tomorrow.", "Done.")
+
+
 @by_text
 @pytest.mark.parametrize(
     "arguments",

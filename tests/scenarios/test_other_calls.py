@@ -269,6 +269,22 @@ def test_a_stream_that_ends_in_every_chunk_is_read_to_its_last(world, model, rou
     assert [call.name for call in world.turns()[0].calls] == ["find_order", "track_parcel"]
 
 
+@on(api="chat", stream=True)
+@pytest.mark.parametrize("arm", ["routed", "holdout"])
+def test_a_client_that_hangs_up_at_the_finish_reason_has_had_a_whole_turn(
+    world, model, router, arm
+):
+    agent, router.arm = world.agent(), arm
+    agent.add_user("good day")
+    body, headers = next_request(world, agent)
+    model.asker, model.pause = (None, NAMES), 0.05
+    with httpx.stream("POST", agent.url + STREAMS["chat"], json=body, headers=headers) as reply:
+        next(line for line in reply.iter_lines() if '"stop"' in line)
+
+    (part,) = world.history()
+    assert (part.cancelled, len(part.turns[0].usage)) == (False, 1)
+
+
 def _counted_under_a_key_of_its_own(event):
     counts = event != "[DONE]" and event.pop("usage", None)
     return [event | {"x_groq": {"usage": counts}} if counts else event]

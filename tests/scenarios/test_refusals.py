@@ -51,6 +51,13 @@ def test_a_refused_edit_is_taken_back_for_good(world, model, row, refusal, misse
     assert (second.missed, second.pruned) == (False, False)
 
 
+@on(name="adk_claude", stream=True)
+@pytest.mark.usefixtures("refusing")
+def test_a_refusal_that_a_models_client_raises_from_a_stream_is_one_too(world, model):
+    model.refuses = when_edited(Fails(400, "Invalid schema.", in_stream=True))
+    assert world.agent().say("I am locked out") == "Done."
+
+
 def first_stream_is(model, event):
     streams = [[event]]
     model.restream = lambda events: streams.pop() if streams else events
@@ -124,6 +131,14 @@ def test_what_has_been_streamed_is_not_streamed_again(world, model, reply, words
     assert len(model.heard) == 1
 
 
+@on(name="adk_claude", stream=True)
+def test_nor_is_what_adk_has_streamed(world, model):
+    breaks_off_at(model, "tomorrow", {"type": "invalid_request_error", "message": "Invalid."})
+    model.will(says("It comes tomorrow."))
+    with pytest.raises(API_ERRORS, match="Invalid"):
+        world.agent().say("where is my order")
+
+
 @on(api="chat", stream=True)
 @pytest.mark.usefixtures("refusing")
 def test_a_call_that_goes_wrong_after_some_words_is_asked_for_again(world, model):
@@ -143,10 +158,11 @@ def test_a_hidden_step_names_no_reasoning_that_the_provider_has_not_kept(world, 
     assert declared(world.prompts[-1]) == set(MENU)
 
 
-@on(stored=True, stream=False)
+@on(stored=True, stream=False, variants=True)
 @pytest.mark.usefixtures("refusing")
-def test_a_control_that_leaves_a_stored_call_unanswered_is_told_so(world, model, router):
-    router.arm = "holdout"
+@pytest.mark.parametrize("arm", ["routed", "holdout"])
+def test_an_agent_that_leaves_a_stored_call_unanswered_is_told_so(world, model, router, arm):
+    router.arm = arm
     model.will(wants("find_order"))
     agent = world.agent()
     agent.add_user("where is my order")
@@ -155,7 +171,18 @@ def test_a_control_that_leaves_a_stored_call_unanswered_is_told_so(world, model,
         agent.say("never mind")
 
 
-@on()
+@on(stored=True, stream=False, variants=True)
+@pytest.mark.usefixtures("refusing")
+def test_a_control_that_answers_a_call_which_was_never_made_is_told_so(world, router):
+    router.arm = "holdout"
+    agent = world.agent()
+    agent.say("good day")
+    agent.history = [{"type": "function_call_output", "call_id": "call_none", "output": "ok"}]
+    with pytest.raises(API_ERRORS, match="No tool call found"):
+        agent.resume()
+
+
+@on(name=("chat", "responses", "messages", "gemini", "adk", "adk_claude"), variants=True)
 @pytest.mark.usefixtures("refusing")
 def test_the_agents_own_mistake_reaches_it_and_the_session_stays_routed(world, model, row):
     model.refuses = lambda _: Fails(400, "The tool's result is too long.", in_stream=True)

@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Any
 
 from cachetools import LRUCache
@@ -15,7 +16,15 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
 from google.genai import types
 
-from smart_router.dialects.base import CallMap, Dialect, Json, failure, objects
+from smart_router.dialects.base import (
+    CallMap,
+    Dialect,
+    Json,
+    error_in,
+    failure,
+    objects,
+    refusal_of,
+)
 from smart_router.dialects.gemini import billed_together, ending
 from smart_router.engine.conversation import (
     Abilities,
@@ -246,8 +255,11 @@ def joined(responses: list[LlmResponse]) -> LlmResponse:
 
 
 def failure_of(error: Exception) -> Reply | None:
-    """None unless the provider has answered with a status."""
-    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    """None unless the provider has answered, with a status or with an error inside a stream."""
+    status, body = getattr(error, "status_code", None), getattr(error, "body", None)
+    if status in (None, HTTPStatus.OK) and isinstance(body, dict):
+        return Reply(failed=True, refusal=refusal_of(error_in(body) or body))
+    status = status or getattr(error, "code", None)
     return failure(status, str(error)) if status else None
 
 

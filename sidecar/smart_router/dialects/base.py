@@ -128,7 +128,7 @@ class Stream(ABC):
         self.hidden = hidden  # the bodies of the replies that the agent must be billed for too
         self.joined = earlier is not None
         self.ended = False  # the last event that says anything has come
-        self.may_end = False  # the reply is whole if no more comes
+        self.finishes = 0  # events with a finish reason. Some servers put one in every event.
         self.has_content = False  # there has been something that a user could be shown
         self.names: list[str] = []  # of the calls so far. The last may not be whole yet.
 
@@ -264,7 +264,7 @@ class JsonDialect(Dialect[Json]):
             "calls": calls,
             "usage": usage,
             "failed": bool(error),
-            "refusal": refusal_in(compact(error)) if error and _is_a_refusal(error) else None,
+            "refusal": refusal_of(error) if error else None,
             "verbatim": json.dumps(said) if calls else "",
         }
         return Reply(**fields | more)
@@ -278,12 +278,13 @@ def error_in(body: Json) -> object:
     return next(filter(None, (holder.get("error") for holder in holders)), None)
 
 
-def _is_a_refusal(error: object) -> bool:
-    """Servers name a refusal in many ways, so it is any error that does not say otherwise."""
+def refusal_of(error: object) -> Refusal | None:
+    """For an error that came with no status. It is a refusal unless it says otherwise."""
     given = (each.get(key) for each in objects(error) for key in ("type", "code", "status"))
     kinds = [kind for kind in given if kind not in (None, "error")]
     text = compact(kinds or error)  # a message may quote a tool with a name like `get_policy`
-    return bool(_ABOUT_TOOLS.search(text)) or not _NO_FAULT_OF_THE_REQUEST.search(text)
+    is_refusal = _ABOUT_TOOLS.search(text) or not _NO_FAULT_OF_THE_REQUEST.search(text)
+    return refusal_in(compact(error)) if is_refusal else None
 
 
 def failure(status: object, text: str) -> Reply:

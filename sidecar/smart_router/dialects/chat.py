@@ -75,7 +75,7 @@ class ChatStream(Stream):
             for piece in objects(delta.get("tool_calls")):
                 self._add_call(piece)
             self._finish = choice.get("finish_reason") or self._finish
-        self.may_end = bool(self._finish)  # some servers put a finish reason in every chunk
+            self.finishes += bool(choice.get("finish_reason"))
         self.ended = "error" in self._body
 
     def _add_call(self, piece: Json) -> None:

@@ -91,8 +91,9 @@ class GeminiStream(Stream):
         counts = (self._body.get("usageMetadata") or {}) | (event.get("usageMetadata") or {})
         self._body |= event | {"usageMetadata": counts}  # Vertex may give them without numbers
         self._candidate |= _candidate(event)
-        finish = self._candidate.get("finishReason")  # which may come in every chunk
-        self.may_end, self.ended = bool(finish), finish in _STOPPED_CALLS or "error" in event
+        finish = _candidate(event).get("finishReason")
+        self.finishes += bool(finish)
+        self.ended = finish in _STOPPED_CALLS or "error" in event
         for part in _parts(event):
             last = self._parts[-1] if self._parts else {}
             is_words = "text" in part and last.keys() == part.keys() <= {"text", "thought"}

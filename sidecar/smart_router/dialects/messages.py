@@ -87,6 +87,7 @@ class MessagesStream(Stream):
         elif kind == "message_start":
             self._body = dict(event["message"])
         elif kind == "message_delta":
+            self.finishes += 1
             counts = {key: value for key, value in (event.get("usage") or {}).items() if value}
             self._body |= (event.get("delta") or {}) | {"usage": self._counts | counts}
         elif event.get("error"):

@@ -273,7 +273,8 @@ class _Step:
     def has_fallen_silent(self, reply: Reply) -> bool:
         """A model that has said it all in a hidden step may add nothing, and leave no answer."""
         is_empty = not (reply.text or reply.calls or reply.waits or reply.cut_off)
-        can_start_again = not (self.caution.whole or self.streamed or self.conversation.appends)
+        has_had_words = any(each.text for each in self.streamed)
+        can_start_again = not (self.caution.whole or has_had_words or self.conversation.appends)
         return is_empty and self.hidden_steps > 0 and can_start_again
 
     def finish(self, reply: Reply, delivery: Delivery, answers: list[Answer]) -> Delivery:

@@ -52,6 +52,8 @@ class PassingStream:
 
     With one, events go on at once until a call begins that may be ours. From there they are held,
     because only the whole reply tells what the agent is to see. Pings are never held.
+
+    Either way the finish reason waits for the reply's end, since an agent may hang up on seeing it.
     """
 
     def __init__(self, stream: Stream, decode: Decoder, delivery: Delivery | None) -> None:
@@ -82,10 +84,8 @@ class PassingStream:
             self.unreadable |= len(self._cutter.rest) > MAX_REQUEST_BYTES
         except zlib.error:
             self.unreadable = True
-        if not self.ended:
-            return chunk
         self._held.append((chunk, None))
-        return b""
+        return b"" if self._seems_over() else self._shown_held()
 
     def flush(self) -> bytes:
         """At the end of the bytes, where the last event may lack its blank line."""
@@ -108,6 +108,9 @@ class PassingStream:
             self.ended |= self.stream.ended
         return event
 
+    def _seems_over(self) -> bool:
+        return self.ended or (self.stream.finishes == 1 and not self.unreadable)
+
     def _holds(self) -> bool:
         own = self._delivery.own if self._delivery else ()
         return bool(own) and any(_may_be_among(name, own) for name in self.stream.names)
@@ -119,7 +122,8 @@ class PassingStream:
         if not data_of(raw) if event is None else event.get("type") in ("ping", "keepalive"):
             return raw
         self._held.append((raw, event))
-        return b"" if not self._released and (self.ended or self._holds()) else self._shown_held()
+        waits = not self._released and (self._seems_over() or self._holds())
+        return b"" if waits else self._shown_held()
 
     def _shown_held(self) -> bytes:
         held, self._held = self._held, []

@@ -39,6 +39,6 @@ async def whole_reply(upstream: aiohttp.ClientResponse, dialect: JsonDialect) ->
     else:
         passing = PassingStream(dialect.stream(), bytes, None)
         passing.feed(f"{text}\n\n".encode())
-        is_whole = passing.ended or passing.stream.may_end
+        is_whole = passing.ended or passing.stream.finishes
         body = passing.stream.body() if is_whole and not passing.unreadable else None
     return dialect.reply(body) if body else Reply(cut_off=True)
