@@ -167,7 +167,7 @@ class Usage(Wire):
 class Instruction(Wire):
     """What is kept of an agent's instruction. Its words are never stored."""
 
-    digest: str = ""  # of its opening words, less dates, times and numbers
+    digest: str = ""  # one byte of a hash of its opening words
     tokens: Count = 0
     names: list[str] = Field(default_factory=list)  # the tools that it calls by name
 
@@ -251,6 +251,8 @@ class Session(Wire):
     ended: datetime | None = None  # when its last part began; set by merging
     agent: str = ""
     owner: str = ""  # a hash of the user's id, since session ids are unique only for one user
+    # What a sidecar stores in place of `owner`: a mark of its key, a dash, and a keyed hash.
+    keyed_owner: str = ""
     birth: str = ""  # tells apart the sessions that were made, one after another, under one id
     root: str | None = None  # the session that this one serves, if it is an AgentTool's
     part: str | None = None  # unique among a session's parts: the key for removing duplicates
@@ -441,7 +443,7 @@ class OutcomeReport(Wire):
     """POST /v1/outcomes"""
 
     session: str = Field(min_length=1)
-    user: str = ""  # the user's id. Only its hash is stored.
+    user: str = ""  # the user's id. Only a keyed hash of it is stored.
     score: Fraction
 
 

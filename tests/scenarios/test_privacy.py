@@ -3,10 +3,14 @@
 import random
 import re
 from contextlib import suppress
+from itertools import product
+from string import ascii_lowercase
 
 import pytest
 
-from tests.proxy.agents import API_ERRORS, specs_of
+from smart_router.engine.conversation import digest_of
+from smart_router.session.instruction import read_instruction
+from tests.proxy.agents import API_ERRORS, NAMES, specs_of
 from tests.proxy.servers import wants
 from tests.proxy.wire import Reply
 from tests.scenarios import rules
@@ -170,6 +174,19 @@ def test_an_id_that_is_made_from_a_message_depends_on_the_secret(world, monkeypa
     assert (ids[0] == ids[1], len(set(ids))) == (True, 4)
     births = [part.birth for part in world.history()[1:] if part.birth]
     assert len(set(births)) == len(births)
+
+
+@on(stream=False, api="chat")
+def test_what_is_stored_of_an_instruction_confirms_no_guess_at_a_secret_in_it(world):
+    template = "You help a shop's customers. The word for a refund is {}."
+    words = ["".join(letters) for letters in product(ascii_lowercase, repeat=3)]
+    world.agent(instruction=template.format("fig")).say("good day")
+    (part,) = world.history()
+
+    guesses = (read_instruction(template.format(word), ()) for word in words)
+    assert sum(guess == part.instruction for guess in guesses) > 50
+    tools_alone = digest_of(*sorted(NAMES))[:6]
+    assert part.agent == f"agent-{tools_alone}{part.instruction.digest}"
 
 
 @on(stream=False)

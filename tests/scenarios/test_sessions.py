@@ -131,6 +131,7 @@ def agents_seen(world, *agents):
 def test_a_time_or_an_id_in_the_instruction_makes_no_new_agent(world):
     stamps = [
         "2026-03-01T09:30:00Z",
+        "9:30, ann.lee@example.com",
         "Monday, 4 May 2026 at 9:15 PM CEST",
         "Sat Dec 26 10:44:19 PST 2026, 3f2b8c1e-aaaa-4bcd-beef-0123456789ab",
     ]

@@ -9,6 +9,7 @@ from smart_router.server.deciding.cache_guard import MIN_SESSIONS
 from smart_router.server.recording.spool import CAPACITY_BYTES
 from smart_router.session.arms import Split
 from smart_router.session.key import owner_of
+from smart_router.storage.history import merge_parts
 from tests.server.app import CANCEL, KEYS, TOOLS, new_id, part
 from tests.support.sidecar import eventually
 
@@ -105,13 +106,15 @@ def test_with_the_store_down_the_spool_is_bounded_and_counts_what_it_drops(sidec
     assert (sidecar.status()["recordingError"], sidecar.metric("not_recording")) == (None, 0)
 
 
-def test_an_outcome_is_stored_without_its_users_id(sidecar, serve, app):
+def test_an_outcome_finds_its_session_though_no_guess_at_a_user_can_be_tested(sidecar, serve, app):
     serve()
+    owners = [owner_of("ann@example.com"), owner_of("bo@example.com")]
+    report(sidecar, *(part("s", owner=owner) for owner in owners))
     outcome = {"session": "s", "user": "ann@example.com", "score": 0.25}
     sidecar.post("/v1/outcomes", outcome).raise_for_status()
-    (stored,) = eventually(app.recorded)
-    assert (stored.id, stored.outcome, stored.owner) == ("s", 0.25, owner_of("ann@example.com"))
-    assert "ann@" not in stored.model_dump_json()
+    eventually(lambda: len(app.recorded()) == 3)
+    assert [each.outcome for each in merge_parts(app.recorded())] == [0.25, None]
+    assert not any(text in repr(app.recorded()) for text in ["ann@", *owners])
     assert sidecar.post("/v1/outcomes", outcome | {"score": 5}).status_code == 400
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from smart_router.errors import InputError
 from smart_router.protocol import Call, Session, Turn, Usage
+from smart_router.session.key import root_key, with_keyed_owner
 from smart_router.storage.history import decode, encode, history_key, merge_parts
 from smart_router.storage.store import Keys
 from smart_router_operator.history.readers import read_history
@@ -202,3 +203,27 @@ def test_an_outcome_goes_to_the_session_that_it_is_about(outcome, expected):
 def test_an_outcome_alone_is_no_session_and_fits_one_recorded_with_no_owner():
     assert merge_parts([scored(1, 1)]) == []
     assert merge_parts([scored(1, 1, owner="ann"), part(0)])[0].outcome == 1
+
+
+def test_replicas_with_keys_of_their_own_record_one_session_and_its_outcome():
+    ann = {"owner": "ann", "birth": "0a1b2c3d"}
+    parts = [part(0, "a", **ann), part(1, "b", **ann), part(2, "c", agent="bills", **ann)]
+    parts.append(scored(9, 1, owner="ann"))
+    sessions = merge_parts(map(with_keyed_owner, parts, "wxyz"))
+    assert [(calls(each), each.outcome) for each in sessions] == [(["a", "b"], 1), (["c"], 1)]
+    assert {root_key(each) for each in sessions} == {"0a1b2c3d/s"}
+
+
+@pytest.mark.parametrize(("key", "expected"), [("x", [None, 1]), ("y", [None, None])])
+def test_among_users_with_one_session_id_an_outcome_needs_the_same_key(key, expected):
+    parts = [part(0, owner="ann", birth="0000000a"), part(1, owner="bo", birth="0000000b")]
+    stored = map(with_keyed_owner, [*parts, scored(9, 1, owner="bo")], ["x", "x", key])
+    assert [each.outcome for each in merge_parts(stored)] == expected
+
+
+def test_a_session_stays_whole_when_its_owner_begins_to_be_keyed():
+    before, *after = (part(n, f"t{n}", owner="ann", birth="0a1b2c3d") for n in range(2))
+    after = [with_keyed_owner(each, "x") for each in [*after, scored(9, 1, owner="ann")]]
+    [session] = merge_parts([before, *after])
+    assert (calls(session), session.outcome) == (["t0", "t1"], 1)
+    assert root_key(session) == root_key(before)

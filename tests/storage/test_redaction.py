@@ -113,3 +113,11 @@ def test_only_the_allowed_messages_are_kept_and_no_argument(text, root, kept):
     assert redacted(Session(id="s", root=root, turns=turns), text).turns == [
         Turn(user=words, calls=bare, handed=["a"]) for words in kept
     ]
+
+
+@pytest.mark.parametrize(
+    ("session", "kept"),
+    [("3f2b8c1e-aaaa-4bcd-beef-0123456789ab", ""), ("4857885913439920384", ""), ("1", "ann")],
+)
+def test_an_owner_is_kept_only_where_other_users_may_have_the_same_id(session, kept):
+    assert redacted(Session(id=session, owner="ann", turns=[]), "none").owner == kept

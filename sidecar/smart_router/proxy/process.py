@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import secrets
 import signal
 import socket
 import time
@@ -14,11 +13,11 @@ from aiohttp import web
 from smart_router.client.link import Link
 from smart_router.client.notices import Notices
 from smart_router.errors import InputError
-from smart_router.protocol import SECRET_VARIABLE
 from smart_router.proxy.handler import Handler
 from smart_router.proxy.outbound import Outbound
 from smart_router.proxy.steering import Steering
 from smart_router.proxy.upstreams import parse_upstreams
+from smart_router.secret import app_secret
 
 log = logging.getLogger(__name__)
 
@@ -77,8 +76,7 @@ async def serve(
 ) -> None:
     notices = Notices()
     link = Link(sidecar_url, notices)
-    secret = os.environ.get(SECRET_VARIABLE, "").strip() or secrets.token_hex()
-    steering = Steering(link, notices, _deadline_seconds(), secret)
+    steering = Steering(link, notices, _deadline_seconds(), app_secret())
     outbound = Outbound(upstreams)
     handler = Handler(outbound, steering)
     silent = logging.getLogger(f"{__name__}.aiohttp")

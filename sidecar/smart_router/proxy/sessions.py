@@ -10,10 +10,10 @@ added, so that a thousand sessions that open with "hi" still split between the a
 """
 
 import asyncio
-import hmac
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from cachetools import LRUCache, TTLCache
@@ -21,7 +21,8 @@ from cachetools import LRUCache, TTLCache
 from smart_router.engine.conversation import Conversation, Progress, ToolCall, Toolset, digest_of
 from smart_router.engine.dialogue import Dialogue, Identity
 from smart_router.engine.tags import NO_NONCE, Tag, new_nonce, untag
-from smart_router.session.instruction import steady_words
+from smart_router.secret import keyed_hash
+from smart_router.session.instruction import faint_digest
 
 # A session takes a few kilobytes. One that was forgotten is met as on another replica.
 _MOST_REMEMBERED = 5000
@@ -85,7 +86,7 @@ class ProxiedSession:
 
 class SessionBook:
     def __init__(self, secret: str) -> None:
-        self._secret = secret.encode(errors="replace")
+        self._keyed = partial(keyed_hash, secret)
         self._waiting: LRUCache[str, list[ProxiedSession]] = LRUCache(_MOST_REMEMBERED, len)
         self._taken: LRUCache[str, weakref.ref[ProxiedSession]] = LRUCache(_MOST_REMEMBERED)
         self._unanswered: TTLCache[str, list[ProxiedSession]] = TTLCache(
@@ -96,27 +97,20 @@ class SessionBook:
         # These two outlast the sessions, and a change of credential. They hold only hashes.
         self._met_at: LRUCache[str, str] = LRUCache(_MOST_OPENINGS)  # a stop, by the opening
         self._openings: LRUCache[str, str] = LRUCache(_MOST_OPENINGS)  # the first, by the name
-        self._agents: LRUCache[str, dict[str, str]] = LRUCache(_MOST_ALIKE)
+        self._agents: LRUCache[str, set[str]] = LRUCache(_MOST_ALIKE)
         self._tool_names: weakref.WeakKeyDictionary[Toolset, str] = weakref.WeakKeyDictionary()
         self._places: LRUCache[str, Place] = LRUCache(_MOST_REMEMBERED)  # by a stored reply
 
-    def _keyed(self, *parts: str) -> str:
-        """Without the secret, nobody who reads the history can test a guess at the parts."""
-        text = "\0".join(parts).encode(errors="replace")
-        return hmac.digest(self._secret, text, "sha256").hex()[:16]
-
     def agent_of(self, conversation: Conversation) -> str:
-        """The name of an agent that sends none."""
-        tools, words = conversation.tools, steady_words(conversation.instruction)
+        """The name of an agent that sends none. It has no key, since a router must outlast one."""
+        tools, instruction = conversation.tools, faint_digest(conversation.instruction)
         if tools not in self._tool_names:
-            self._tool_names[tools] = repr(sorted(tools.prunable))
+            self._tool_names[tools] = digest_of(*sorted(tools.prunable))[:6]
         names = self._tool_names[tools]
-        agents = self._agents.setdefault(names, {})
-        if words not in agents and len(agents) >= _MOST_AGENTS_WITH_THE_SAME_TOOLS:
-            words = ""
-        if words not in agents:
-            agents[words] = f"agent-{digest_of(f'({names}, {words!r})')[:8]}"
-        return agents[words]
+        met = self._agents.setdefault(names, set())
+        if len(met) < _MOST_AGENTS_WITH_THE_SAME_TOOLS:
+            met.add(instruction)
+        return f"agent-{names}{instruction if instruction in met else faint_digest('')}"
 
     def find(self, caller: Caller, said: Conversation, *, claim: bool = True) -> ProxiedSession:
         """A request that only counts or compacts a conversation must not `claim` its session."""

@@ -7,7 +7,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -138,7 +138,8 @@ def merge_parts(parts: Iterable[Session]) -> list[Session]:
                 late.append(part)
             elif part.turns or not part.rehearsals:
                 groups.setdefault(SessionKey.of(part), []).append(part)
-        _adopt_ownerless(groups)
+        _adopt(groups, lambda key: key._replace(owner="") if key.birth else key)
+        _adopt(groups, lambda key: key._replace(owner="", birth=""))
         sessions = {key: _merged(group) for key, group in groups.items()}
         _attach_rehearsals(sessions, rehearsed)
         return attach_outcomes(list(sessions.values()), late)[0]
@@ -152,14 +153,14 @@ def _attach_rehearsals(sessions: dict[SessionKey, Session], parts: list[Session]
             sessions[key] = session.model_copy(update={"rehearsals": list(by_id.values())})
 
 
-def _adopt_ownerless(groups: dict[SessionKey, list[Session]]) -> None:
-    """The first release recorded no owners. Its parts join the only session with their id."""
-    ownerless: dict[SessionKey, list[SessionKey]] = {
-        key: [] for key in groups if not key.owner and not key.birth
-    }
+def _adopt(
+    groups: dict[SessionKey, list[Session]], bared: Callable[[SessionKey], SessionKey]
+) -> None:
+    """Parts that lack an owner, or a birth too, join the only session that fits what they have."""
+    ownerless: dict[SessionKey, list[SessionKey]] = {}
     for key in groups:
-        if (key.owner or key.birth) and (bare := key._replace(owner="", birth="")) in ownerless:
-            ownerless[bare].append(key)
+        if (bare := bared(key)) != key and bare in groups:
+            ownerless.setdefault(bare, []).append(key)
     for bare, owned in ownerless.items():
         if len(owned) == 1:
             known = {"owner": owned[0].owner, "birth": owned[0].birth}

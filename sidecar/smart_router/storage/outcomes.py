@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from smart_router.protocol import Session
+from smart_router.session.key import have_one_owner
 
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
 _LATEST = datetime.max.replace(tzinfo=UTC)
@@ -52,21 +53,22 @@ def attach_outcomes(
 
 def _meant_by(outcome: Session, namesakes: dict[int, Session]) -> list[int]:
     """A score is about a whole conversation, so every agent in it gets the score."""
-    owners = {session.owner for session in namesakes.values()}
-    if outcome.owner:
-        owner = outcome.owner if outcome.owner in owners else ""
-    elif len(owners) == 1:
-        [owner] = owners
-    else:
-        return []
-    owned = {place: each for place, each in namesakes.items() if each.owner == owner}
+    owned = [each for each in namesakes.values() if have_one_owner(outcome, each)]
     if not owned:
-        return []
-    birth = outcome.birth or _current_at(_scored_at(outcome), owned.values()).birth
+        owned = [each for each in namesakes.values() if have_one_owner(outcome, each) is None]
+        # Each conversation counts once, though its agents may have been recorded with two keys.
+        owners = {(each.owner, each.birth): each.owner or each.keyed_owner for each in owned}
+        if len(set(owners.values())) != 1:
+            return []
+    current = _current_at(_scored_at(outcome), owned)
+    birth = outcome.birth or current.birth
     return [
         place
-        for place, each in owned.items()
-        if each.birth == birth and outcome.agent in ("", each.agent)
+        for place, each in namesakes.items()
+        if each.birth == birth
+        and (each.owner == current.owner or have_one_owner(each, current))
+        and have_one_owner(outcome, each) is not False
+        and outcome.agent in ("", each.agent)
     ]
 
 

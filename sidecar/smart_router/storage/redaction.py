@@ -9,6 +9,7 @@ from typing import NoReturn
 from smart_router.errors import InputError
 from smart_router.limits import MOST_RECORDED_CHARACTERS
 from smart_router.protocol import Call, HistoryText, Session
+from smart_router.session.key import has_unique_id
 
 # A front end's cut may leave half a secret, which no pattern knows. So we keep less than it sends.
 KEPT_CHARACTERS = MOST_RECORDED_CHARACTERS - 500
@@ -90,7 +91,8 @@ def redacted(
         )
         for position, turn in enumerate(session.turns)
     ]
-    return session.model_copy(update={"turns": turns})
+    owner = "" if has_unique_id(session) else session.owner  # `push` has no key to hash it with
+    return session.model_copy(update={"turns": turns, "owner": owner})
 
 
 def without_secrets(text: str, patterns: Sequence[re.Pattern[str]] = ()) -> str:

@@ -6,7 +6,6 @@ ends neither PID 1 nor the proxy.
 
 import logging
 import os
-import secrets
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from pathlib import Path
 from smart_router.errors import InputError, SmartRouterError
 from smart_router.protocol import DEFAULT_PORT, SECRET_VARIABLE
 from smart_router.proxy.upstreams import parse_upstreams, with_built_in
+from smart_router.secret import app_secret
 from smart_router.server import memory
 from smart_router.server.process.supervisor import Child, Supervisor
 from smart_router.server.vitals import Vitals
@@ -58,6 +58,7 @@ def launch(
     )
     if not (proxy or restart):
         server.run()
+    os.environ[SECRET_VARIABLE] = app_secret()  # so that a child keeps it when it is restarted
     # The proxy stops first, since its last requests still report to the server.
     children = [proxy, server] if proxy else [server]
     return Supervisor(children, restart, memory.container_limit() if restart else None).run()
@@ -114,8 +115,6 @@ class _Proxy(Child):
         self._sidecar_url = sidecar_url
         self._vitals = vitals
         self._listener: socket.socket | None = None
-        # Made here, so that the proxy keeps the same one however often it is restarted.
-        self._secret = os.environ.get(SECRET_VARIABLE, "").strip() or secrets.token_hex()
 
     def prepare(self) -> None:
         self._listener = self._listener or _listen(self._wanted_port)
@@ -125,7 +124,6 @@ class _Proxy(Child):
         from smart_router.proxy import process
 
         assert self._listener
-        os.environ[SECRET_VARIABLE] = self._secret
         process.run(self._listener, self._upstreams, self._sidecar_url)
 
     def release(self) -> None:

@@ -1,4 +1,4 @@
-"""Applies `history.text` and `history.redact` to each part, whatever its sender has done."""
+"""Applies `history.text` and `history.redact` to each part, and keys its owner."""
 
 import logging
 import math
@@ -9,7 +9,8 @@ from cachetools import LRUCache
 
 from smart_router.errors import InputError
 from smart_router.protocol import HistoryText, Session
-from smart_router.session.key import SessionKey
+from smart_router.secret import app_secret
+from smart_router.session.key import SessionKey, with_keyed_owner
 from smart_router.storage.redaction import SlowPatternError, compile_pattern, redacted
 from smart_router.storage.rollout import Rollout
 
@@ -21,6 +22,7 @@ _PAUSE_SECONDS = 600  # after a slow pattern, which would otherwise hold up deci
 
 class Privacy:
     def __init__(self) -> None:
+        self._secret = app_secret()
         self._text: HistoryText = "none"
         self._sources: list[str] = []
         self._patterns: list[re.Pattern[str]] = []
@@ -42,6 +44,7 @@ class Privacy:
                 self._store_no_text(error, math.inf)
 
     def storable(self, part: Session) -> Session:
+        part = with_keyed_owner(part, self._secret)
         if not self.problem and (self._text != "opening" or self._holds_the_opening(part)):
             try:
                 return redacted(part, self._text, self._patterns)
