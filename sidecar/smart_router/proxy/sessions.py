@@ -21,8 +21,8 @@ from cachetools import LRUCache, TTLCache
 from smart_router.engine.conversation import Conversation, Progress, ToolCall, Toolset, digest_of
 from smart_router.engine.dialogue import Dialogue, Identity
 from smart_router.engine.tags import NO_NONCE, Tag, new_nonce, untag
-from smart_router.secret import keyed_hash
 from smart_router.session.instruction import faint_digest
+from smart_router.session.key import keyed_hash
 
 # A session takes a few kilobytes. One that was forgotten is met as on another replica.
 _MOST_REMEMBERED = 5000

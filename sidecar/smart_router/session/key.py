@@ -8,14 +8,20 @@ That hash has no key, so that every replica draws the same arm, and a user's id 
 it by trying. So a sidecar never stores it.
 """
 
+import hmac
 import re
 from typing import NamedTuple, Self
 
 from smart_router.protocol import RouteRequest, Session, short_hash
-from smart_router.secret import keyed_hash
 
 _RANDOM_ID = re.compile(r"[0-9a-f]{16}|[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}", re.IGNORECASE)
 _RANDOM_BIRTH = re.compile(r"[0-9a-f]{8}")  # as the plugin makes it
+
+
+def keyed_hash(secret: str, *parts: str) -> str:
+    """Without the secret, nobody who reads the history can test a guess at the parts."""
+    text = "\0".join(parts).encode(errors="replace")
+    return hmac.digest(secret.encode(errors="replace"), text, "sha256").hex()[:16]
 
 
 def owner_of(user_id: str) -> str:
