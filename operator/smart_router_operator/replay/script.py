@@ -166,9 +166,12 @@ def sessions_per_lifetime(sessions: Sequence[Session], model: str | None = None)
 
 def _never_share_a_prefix(sessions: Sequence[Session]) -> bool:
     """As when the only cache mark is on the last message, or each session has its own cache key."""
-    calls = [usage_of(session) for session in sessions if not _shows_a_loss(session)]
-    rereading = sum(any(call.cached for call in own[1:]) for own in calls)
-    return rereading >= ENOUGH_TO_SHOW_TRAFFIC and not any(own[0].cached for own in calls if own)
+    rereading = 0
+    for calls in (usage_of(session) for session in sessions if not _shows_a_loss(session)):
+        if calls and calls[0].cached:
+            return False
+        rereading += any(call.cached for call in calls)
+    return rereading >= ENOUGH_TO_SHOW_TRAFFIC
 
 
 def _shows_a_loss(session: Session) -> bool:

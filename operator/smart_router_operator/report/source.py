@@ -1,7 +1,9 @@
 """Loads what a report is about: a history, its tools, and the settings that it was served under."""
 
+import gc
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from os.path import exists
@@ -10,6 +12,7 @@ from pathlib import Path
 from smart_router.errors import InputError
 from smart_router.protocol import Session, Tool
 from smart_router.storage.directory import DirectoryStore
+from smart_router.storage.history import bulk_loading
 from smart_router.storage.rollout import Rollout
 from smart_router.storage.store import Keys, Store
 from smart_router_operator.api.orders import HistorySource
@@ -69,7 +72,8 @@ def from_files(
         pulled = Pulled.model_validate_json(receipt.read_bytes())
         name, files[0] = f"{pulled.namespace}/{pulled.app}", str(first / HISTORY_FILE)
         catalog = catalog or (catalog_in(first) if pulled.tools else None)
-    sessions = read_history(files, score=score)
+    with _kept_to_the_end():
+        sessions = read_history(files, score=score)
 
     def catalogs() -> Catalogs:
         from smart_router_operator.training.trainer import tools_by_agent  # slow to import
@@ -87,6 +91,14 @@ def from_files(
         catalog_file=catalog or (own_catalog if own_catalog and own_catalog.is_file() else None),
         is_trial=is_trial,
     )
+
+
+@contextmanager
+def _kept_to_the_end() -> Iterator[None]:
+    """The cycle collector would spend a third of a large report's time on walking its history."""
+    with bulk_loading():
+        yield
+        gc.freeze()
 
 
 def _recorded_catalogs(paths: Sequence[str]) -> Catalogs:
@@ -119,10 +131,12 @@ def from_store(
     rollout: Rollout, store: Store, days: int, verdict: Callable[[], WatchdogResult | None]
 ) -> Source:
     keys = Keys(rollout.namespace, rollout.app)
+    with _kept_to_the_end():
+        sessions = sources.load_history([HistorySource(recorded_days=days)], store, keys)
     return Source(
         name=f"{keys.namespace}/{keys.app}",
         flags=f"--app {keys.app} -n {keys.namespace}",
-        sessions=sources.load_history([HistorySource(recorded_days=days)], store, keys),
+        sessions=sessions,
         catalogs=lambda: sources.recorded_catalogs(store, keys, days),
         rollout=rollout,
         verdict=verdict,

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Self
 
 from smart_router.protocol import Arm, CacheLoss, Reason, Session, Step, TopUp, Turn, Usage, Wire
-from smart_router.providers.bill import billed_call, total_dollars
+from smart_router.providers.bill import billed_call, dollars
 from smart_router.providers.pricing import Pricing, tariff_for
 from smart_router.session.record import is_control, missed_tools
 from smart_router.storage.rollout import DAY_ZERO
@@ -50,13 +50,13 @@ class Tokens(Wire):
     def of(cls, calls: Sequence[Usage], pricing: Pricing, day: date | None = None) -> Self | None:
         if not calls:
             return None
-        prices = (tariff_for(call.model, pricing, day).at(call.prompt) for call in calls)
+        prices = [tariff_for(call.model, pricing, day).at(call.prompt) for call in calls]
         return cls(
             prompt=sum(call.prompt for call in calls),
             cached=sum(call.cached for call in calls),
             billed=round(sum(map(billed_call, calls, prices))),
             output=sum(call.output + call.thoughts for call in calls),
-            usd=round(total_dollars(calls, pricing, day), 6),
+            usd=round(sum(map(dollars, calls, prices)), 6),
         )
 
     def __str__(self) -> str:

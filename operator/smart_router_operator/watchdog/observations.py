@@ -96,7 +96,7 @@ class Observation:
         """What it called outside the menus that it had, or would have had."""
         return {name for session in self.sessions for name in missed_tools(session)}
 
-    @property
+    @cached_property
     def missed(self) -> bool:
         return any(map(has_missed, self.sessions))
 
@@ -108,7 +108,7 @@ class Observation:
     def lost_cache(self) -> set[CacheLoss]:
         return {loss for session in self.sessions for loss in cache_losses(session)}
 
-    @property
+    @cached_property
     def whole(self) -> bool:
         return all(map(is_whole, self.sessions))
 
@@ -168,7 +168,7 @@ def describe(observations: Sequence[Observation], *, shadow: bool) -> EpochTraff
     reasons = Counter(
         reason if reason in _KNOWN_REASONS else "other" for s in sessions if (reason := s.reason)
     )
-    missed = Counter(name for each in controls for name in sorted(each.missed_tools))
+    missed = Counter(name for each in controls if each.missed for name in sorted(each.missed_tools))
     cached = [call.cached for each in arms[Arm.ROUTED] if not shadow for call in each.calls]
     return EpochTraffic(
         arms={arm.value: _activity(own) for arm, own in arms.items() if own},
