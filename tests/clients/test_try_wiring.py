@@ -173,5 +173,5 @@ def test_why_steps_were_not_rehearsed_is_told():
 def test_what_this_run_came_to_is_told_apart_from_earlier_runs(tmp_path, fields, active, said):
     latest = session(1, **fields)
     folder = Folder(tried(tmp_path, [session(0), latest]))
-    (line,) = of_run(folder.sessions_since(latest.time), active=active)
+    (line,) = of_run(folder.sessions_since(latest.time), "append", active=active)
     assert said in line

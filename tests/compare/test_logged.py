@@ -119,7 +119,7 @@ def test_it_asks_before_it_spends(command, monkeypatch, answer, code):
     monkeypatch.setattr("typer.confirm", lambda *_, **__: answer)
     with model_that(asks) as model:
         result = run(*command, "--upstream", model.url, "--steps", 2)
-    assert "To rehearse 2 steps will cost about $" in result.err
+    assert re.search(r"To rehearse 2 steps on \S+ will cost about \$", result.err)
     assert (result.code, bool(model.heard)) == (code, bool(answer))
 
 

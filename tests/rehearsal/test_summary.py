@@ -11,7 +11,7 @@ from smart_router.providers.pricing import Price
 from smart_router.rehearsal.labels import compared
 from smart_router.rehearsal.sampling import Sampler
 from smart_router.storage import history
-from smart_router_operator.rehearsal.summary import summarise
+from smart_router_operator.rehearsal.summary import all_cleared, hidden_fall, summarise
 from tests.rehearsal.habits import ABSENT, HANDED, Habits, rehearsed
 
 
@@ -48,6 +48,15 @@ def test_a_bad_habit_is_harm_and_its_tools_are_named(habits, blamed, tools):
     assert blamed in summary.harm
     assert len(summary.never_prune) >= 3
     assert set(summary.never_prune) <= set(tools)
+
+
+def test_a_model_that_seldom_repeats_itself_is_not_cleared():
+    other = Take(label=Label.OTHER)
+    step = Rehearsal(id="1", model="gpt-5", need=Need.DECLARED, routed=other, unchanged=other)
+    sessions = [Session(id=str(n), turns=[], rehearsals=[step]) for n in range(200)]
+    summary = summarise(sessions, {}, looks_again=False)
+    assert hidden_fall(summary.models[0]) < 0.1  # since it had nothing to lose
+    assert (summary.harm, all_cleared(summary)) == (None, False)
 
 
 def test_a_model_that_copes_names_no_tool():

@@ -72,9 +72,9 @@ def test_a_short_history_does_not_leave_tool_search_under_the_caches_floor(tmp_p
     assert found["bill"]["instruction"]["uncachedTokens"] == 0
 
 
-def _with_harm():
+def _with_harm(**fields):
     harmed = rehearsed(Habits(reads_text=0.2), 400, seed=0)
-    return [session(number, rehearsals=each.rehearsals) for number, each in enumerate(harmed)]
+    return [session(n, rehearsals=each.rehearsals, **fields) for n, each in enumerate(harmed)]
 
 
 def test_the_terminal_shows_the_rehearsals_and_names_their_harm_once(tmp_path):
@@ -93,6 +93,16 @@ def test_a_change_of_settings_leaves_out_earlier_sessions_but_not_their_harm(tmp
     assert f"This leaves out {len(harmed)} sessions with another router or other settings." in lines
     assert lines[0].startswith("Do not route with these settings")
     assert "Rehearse again with --top-up none, or with --never-prune " in lines[-2]
+
+
+def test_lean_is_not_proposed_again_once_it_has_done_harm(tmp_path):
+    harmed = _with_harm(top_up="lean", generation="day-zero")[:40]
+    sound = rehearsed(Habits(), 2, seed=0)[0].rehearsals
+    later = session(len(harmed), epoch="second", generation="day-zero", rehearsals=sound)
+    found = report(tried(tmp_path, [*harmed, later]))
+
+    assert (found["decision"]["advice"], found["isLean"]) == ("wait", False)
+    assert "lean did harm" in found["method"]
 
 
 @pytest.mark.parametrize("has_a_cache", [True, False])

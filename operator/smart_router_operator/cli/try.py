@@ -111,7 +111,7 @@ def command(
         recorded = folder.objects() > before
         lines = silence.remarks(events, recorded=recorded) + silence.not_rehearsed(rehearsals)
         if recorded and (active or rehearse_usd):
-            lines += silence.of_run(folder.sessions_since(began), active=active)
+            lines += silence.of_run(folder.sessions_since(began), top_up, active=active)
         for line in lines:
             _say(line)
         if recorded:

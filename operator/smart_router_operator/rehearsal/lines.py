@@ -6,7 +6,7 @@ from smart_router.protocol import TopUp
 from smart_router_operator.api.rehearsals import ModelRehearsals, RehearsalSummary
 from smart_router_operator.api.verdicts import usd
 from smart_router_operator.printing import counted
-from smart_router_operator.rehearsal.summary import hidden_fall, is_cleared
+from smart_router_operator.rehearsal.summary import hidden_fall, is_cleared, is_erratic
 
 Line = tuple[str, str]
 
@@ -47,6 +47,8 @@ def _figures(model: ModelRehearsals) -> Iterator[Line]:
 
 
 def _no_harm_found(model: ModelRehearsals) -> str:
+    if is_erratic(model):
+        return "We cannot tell, since even unchanged, most steps did not get the same tools again."
     hidden = f"A fall of up to {100 * hidden_fall(model):.0f} points could be hidden."
     if not is_cleared(model):
         return f"Too few steps to tell. {hidden}"

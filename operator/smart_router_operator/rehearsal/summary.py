@@ -21,6 +21,7 @@ from smart_router_operator.rehearsal.estimates import Estimator, Sample
 MOST_FALL = 0.02
 MOST_FALL_IN_ONE_KIND = 0.2
 _MOST_HIDDEN = 0.1  # while a larger fall could go unseen, finding none says nothing
+_LEAST_REPEATED = 0.5  # of the real steps, by the unchanged form
 _LEAST_STEPS = 10  # before a measured rate replaces an assumed one
 _LEAST_SESSIONS_LOST = 3  # before a tool is named for neverPrune
 _MOST_NAMED = 5
@@ -68,8 +69,13 @@ def hidden_fall(model: ModelRehearsals) -> float:
     return max(model.fall.high, 0) if model.fall else 1
 
 
+def is_erratic(model: ModelRehearsals) -> bool:
+    """Routing can lose only the steps that the model would have repeated, and these are few."""
+    return bool((again := model.same_tools_unchanged) and again.high < _LEAST_REPEATED)
+
+
 def is_cleared(model: ModelRehearsals) -> bool:
-    return not model.harm and hidden_fall(model) <= _MOST_HIDDEN
+    return not (model.harm or is_erratic(model)) and hidden_fall(model) <= _MOST_HIDDEN
 
 
 def all_cleared(summary: RehearsalSummary | None) -> bool:

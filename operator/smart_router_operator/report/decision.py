@@ -9,7 +9,7 @@ from smart_router_operator.api.rehearsals import RehearsalSummary
 from smart_router_operator.api.verdicts import WatchdogResult, usd
 from smart_router_operator.printing import counted
 from smart_router_operator.qualify.worth import SIDECAR_USD_PER_MONTH
-from smart_router_operator.rehearsal.summary import all_cleared, asking_rate
+from smart_router_operator.rehearsal.summary import all_cleared
 from smart_router_operator.replay.estimate import Estimate
 from smart_router_operator.report.figures import Figures
 from smart_router_operator.report.source import Source
@@ -51,18 +51,7 @@ def decide(figures: Figures, source: Source) -> Decision:
     if found and (pointless := _nothing_to_save(figures, found)):
         return pointless
     if not found or figures.router == "none":
-        why = "No session ran to its end with all its token counts."
-        if figures.router == "none":
-            why = figures.method
-        elif not figures.tools:
-            why = "It does not hold the tools' declarations."
-        return Decision(
-            advice="wait",
-            headline="This history cannot show a saving",
-            why=why,
-            next_step="Give the tools with --catalog, or record some whole sessions with try.",
-            command="smart-router try openai -- COMMAND",
-        )
+        return _no_figure(figures, source)
     if figures.router == "untrained" or found.sessions < MIN_FOR_A_SHARE:
         return _first_answer(figures, found, source)
     return _does_not_pay(figures, found, source) or _pays(figures, found, source)
@@ -131,6 +120,19 @@ def _nothing_to_save(figures: Figures, found: Estimate) -> Decision | None:
     return _against("Do not use Smart Router for this agent", why)
 
 
+def _no_figure(figures: Figures, source: Source) -> Decision:
+    why, command = "No session ran to its end with all its token counts.", None
+    step = "Record some whole sessions, with their messages, as smart-router try does."
+    if not figures.tools:
+        why, step = "It does not hold the tools' declarations.", "Give them with --catalog."
+    elif figures.failed_sessions == figures.sessions:
+        step, command = "See where they stopped.", f"smart-router sessions {source.flags} --failed"
+    elif figures.router == "none":
+        why = figures.method
+    headline = "This history cannot show a saving"
+    return Decision(advice="wait", headline=headline, why=why, next_step=step, command=command)
+
+
 def _first_answer(figures: Figures, found: Estimate, source: Source) -> Decision:
     ours, search = found.ours, found.tool_search
     if search and found.tool_search_is_better and search.saving > 0:
@@ -150,7 +152,7 @@ def _first_answer(figures: Figures, found: Estimate, source: Source) -> Decision
     if figures.is_lean and ours.saving >= WORTHWHILE:
         lean = _setting(source, "topUp", "lean")
         why += f" The figure is for {lean}, which needs a model that asks for the tools it lacks."
-        if source.is_trial and not asking_rate(figures.rehearsal):
+        if source.is_trial and not figures.rehearsal:
             step += f". To test your model, run try with {lean} --rehearse-usd 1"
     return Decision(advice="wait", headline=headline, why=why, next_step=f"{step}.")
 

@@ -215,12 +215,15 @@ def _with_a_new_router(
     with progress() as shown:
         trial = trials.of_history(tools, latest, ModelSettings(), price, 0, 0, shown)
     tried, scores = trial.sessions[-_MOST_TRIED:], {}
-    for top_up in (TopUp.APPEND, TopUp.LEAN):
+    is_harmful = _lean_did_harm(sessions, rollout.pricing)
+    for top_up in (TopUp.APPEND,) if is_harmful else (TopUp.APPEND, TopUp.LEAN):
         active = trial_rollout(top_up=top_up, pricing=rollout.pricing)
         played = trials.try_router(trial.engine, tools, tried, active, catalogs)
         scores[top_up] = _at(pace, played, sessions, 1, asking)
     best = max(scores, key=lambda each: scores[each].saving)
     which = f"Of the two kinds of top-up, {best} saved more."
+    if is_harmful:
+        which = "Its top-up is append, since lean did harm in rehearsals."
     if trial.past is latest:
         return scores[best], "untrained", f"{_UNTRAINED} {which}"
     method = (
@@ -228,6 +231,14 @@ def _with_a_new_router(
         f"and tried on {len(tried):,} others. {which}"
     )
     return scores[best], "new", method
+
+
+def _lean_did_harm(sessions: Sequence[Session], pricing: Pricing) -> bool:
+    """When it was last rehearsed, even if the settings have changed since."""
+    lean = [each for each in sessions if each.rehearsals and each.top_up is TopUp.LEAN]
+    latest = [each for each in lean if each.epoch == lean[-1].epoch]
+    summary = summarise(latest, pricing, looks_again=False)
+    return bool(summary and summary.harm)
 
 
 def _arriving_at(sessions_per_day: int, sessions: Sequence[Session]) -> list[Session]:

@@ -93,7 +93,7 @@ def remarks(events: Mapping[str, int], *, recorded: bool) -> list[str]:
     return lines
 
 
-def of_run(sessions: Sequence[Session], *, active: bool) -> list[str]:
+def of_run(sessions: Sequence[Session], top_up: str, *, active: bool) -> list[str]:
     """What --active or --rehearse-usd came to, since the report covers the earlier runs too."""
     roots = by_root(sessions)
     if pruned := [root for root in roots if any(each.pruned for each in root.sessions)]:
@@ -104,10 +104,8 @@ def of_run(sessions: Sequence[Session], *, active: bool) -> list[str]:
         ]
     if not active and any(root.has_menu for root in roots):
         return []
-    nothing = (
-        f"Nothing was {'pruned' if active else 'rehearsed'}, since the router kept every tool."
-    )
-    could = any(each.generation == DAY_ZERO and each.top_up is not TopUp.LEAN for each in sessions)
+    nothing = f"Nothing was {'pruned' if active else 'rehearsed'}: the router kept every tool."
+    could = top_up != TopUp.LEAN and any(each.generation == DAY_ZERO for each in sessions)
     return [nothing + " An untrained one prunes more with --top-up lean." * could]
 
 

@@ -15,9 +15,10 @@ from smart_router_operator import printing
 from smart_router_operator.api.verdicts import usd
 from smart_router_operator.compare.logged.journal import Journal
 from smart_router_operator.compare.logged.run import LoggedComparison, comparison, rehearse
-from smart_router_operator.compare.logged.steps import Draw, draw
+from smart_router_operator.compare.logged.steps import Draw, LoggedStep, draw
 from smart_router_operator.history.readers import Exchange
 from smart_router_operator.rehearsal.lines import rehearsal_lines
+from smart_router_operator.rehearsal.summary import is_erratic
 from smart_router_operator.trial.sidecar import running, without_own_settings
 
 _MOST_LISTED = 20
@@ -44,7 +45,7 @@ def compare_logged(
             left = [step for key, step in steps.items() if key not in journal.done]
             if journal.done:
                 _say(f"An earlier run has done {len(journal.done):,} of them.")
-            _ask(len(left), sum(step.likely_usd(pricing) for step in left), agreed=agreed)
+            _ask(left, pricing, agreed=agreed)
             with printing.progress() as progress:
 
                 def show(done: float) -> None:
@@ -72,10 +73,15 @@ def _say_what_was_drawn(drawn: Draw) -> None:
     _say(f"Drew {len(drawn.steps):,} of {drawn.eligible:,} steps.")
 
 
-def _ask(steps: int, cost: float, *, agreed: bool) -> None:
+def _ask(steps: list[LoggedStep], pricing: Pricing, *, agreed: bool) -> None:
+    if not steps:
+        return
+    cost = usd(sum(step.likely_usd(pricing) for step in steps))
+    models = printing.some(sorted({step.exchange.model for step in steps}))
     _say(
-        f"To rehearse {steps:,} steps will cost about {usd(cost)}, and more if the model thinks at "
-        "length. No tool will run. If it is stopped, the same command goes on from there."
+        f"To rehearse {printing.counted(len(steps), 'step')} on {models} will cost about {cost}, "
+        "and more if the model thinks at length. No tool will run. "
+        "If it is stopped, the same command goes on from there."
     )
     if agreed:
         return
@@ -102,8 +108,7 @@ def print_comparison(result: LoggedComparison) -> None:
     elif result.cleared:
         printing.print_wrapped("No harm was seen beyond the model's own noise.", style="green")
     else:
-        printing.print_wrapped(
-            "This is too little evidence to say that routing is safe. "
-            "Rehearse more, with a higher --steps or a longer log.",
-            style="yellow",
-        )
+        step = "Rehearse more, with a higher --steps or a longer log."
+        if any(map(is_erratic, result.models)):
+            step = "Check that the model and the tools are those that made the log."
+        printing.print_wrapped(f"This does not show that routing is safe. {step}", style="yellow")
