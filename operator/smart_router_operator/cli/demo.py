@@ -1,13 +1,9 @@
-import signal
-import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from smart_router_operator.cli.options import AsJson
+from smart_router_operator.cli.options import AsJson, flag
 from smart_router_operator.printing import console, print_json, print_table, print_text
 
 if TYPE_CHECKING:
@@ -46,9 +42,9 @@ _WIDTH = 96
 
 
 def command(
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder for the report and its history.")
-    ] = Path("smart-router-demo"),
+    out: Annotated[Path, flag("DIR", "The folder for the report and its history.")] = Path(
+        "smart-router-demo"
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Run the whole loop on this machine, with a simulated model.
@@ -62,17 +58,17 @@ def command(
     Example:
       smart-router demo
     """
+    from smart_router.signals import exiting_on_sigterm
     from smart_router_operator.demo.stage import staged
     from smart_router_operator.demo.story import Story
     from smart_router_operator.report.folder import write_report
     from smart_router_operator.store.transfer import check_replaceable, pull
 
     check_replaceable(out)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that it cleans up
     if not as_json:
         _say(f"{_OPENING} {_SIMULATED}", indent="")
     spinner = console(stderr=True).status("", refresh_per_second=5)  # on a terminal only
-    with staged() as stage:
+    with exiting_on_sigterm(), staged() as stage:
         story = Story(stage, spinner.update)
         told = story.chapters()
 

@@ -13,6 +13,7 @@ from smart_router_operator.cli.options import (
     Judges,
     KeepCache,
     MaxDeclarations,
+    PricedModel,
     PricingFile,
     Recovery,
     RoutedShare,
@@ -52,9 +53,7 @@ def command(
     top_up: TopUpChoice = "append",
     recovery: Recovery = True,
     keep_cache: KeepCache = True,
-    model: Annotated[
-        str | None, flag("NAME", "The model whose prices to use. Default: the history's.")
-    ] = None,
+    model: PricedModel = None,
     pricing: PricingFile = None,
     sessions_per_day: SessionsPerDay = None,
     as_json: AsJson = False,

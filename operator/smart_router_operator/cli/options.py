@@ -34,23 +34,13 @@ AsJson = Annotated[
     bool, typer.Option("--json", allow_from_autoenv=False, help="Print the result as JSON.")
 ]
 CatalogFile = Annotated[Path, catalog_flag("The file that declares the tools.")]
-HistoryFiles = Annotated[
-    list[str],
-    typer.Option("--history", metavar="FILE...", help="Past sessions: files, folders or URLs."),
-]
+HistoryFiles = Annotated[list[str], flag("FILE...", "Past sessions: files, folders or URLs.")]
 OptionalHistory = Annotated[
     list[str] | None,
-    typer.Option(
-        "--history",
-        metavar="FILE...",
-        help="Past sessions: files, folders or URLs. Default: the folder that `try` wrote.",
-    ),
+    flag("FILE...", "Past sessions: files, folders or URLs. Default: the folder that `try` wrote."),
 ]
 Days = Annotated[int, flag("N", "How many days of the app's history to fetch.", min=1)]
-ScoreName = Annotated[
-    str | None,
-    typer.Option("--score", metavar="NAME", help="The logs' score that is a session's outcome."),
-]
+ScoreName = Annotated[str | None, flag("NAME", "The logs' score that is a session's outcome.")]
 Namespace = Annotated[
     str | None,
     typer.Option("--namespace", "-n", help="The app's namespace. Default: your kubeconfig's."),
@@ -64,23 +54,13 @@ OptionalCatalog = Annotated[
 ]
 MenuTools = Annotated[
     int | None,
-    typer.Option(
-        "--menu-tools",
-        min=1,
-        metavar="N",
-        help="The menu size to assume. Default: a quarter of the tools, and at least 10.",
-    ),
+    flag("N", "The menu size to assume. Default: a quarter of the tools, and at least 10.", min=1),
 ]
-PricingFile = Annotated[
-    Path | None,
-    typer.Option("--pricing", metavar="FILE", help="Your own prices, in YAML or JSON."),
+PricingFile = Annotated[Path | None, flag("FILE", "Your own prices, in YAML or JSON.")]
+PricedModel = Annotated[
+    str | None, flag("NAME", "The model whose prices to use. Default: the history's.")
 ]
-SessionsPerDay = Annotated[
-    int | None,
-    typer.Option(
-        "--sessions-per-day", min=1, metavar="N", help="Your traffic, for the saving per month."
-    ),
-]
+SessionsPerDay = Annotated[int | None, flag("N", "Your traffic, for the saving per month.", min=1)]
 TargetComplete = Annotated[
     float, flag("X", "The share of sessions that must keep every tool they need.")
 ]
@@ -89,16 +69,11 @@ Judges = Annotated[
 ]
 EmbedderName = Annotated[
     str | None,
-    typer.Option(
-        "--embedder",
-        metavar="MODEL",
-        help="An ONNX sentence model (name or folder), gemini, or a gemini-embedding-* model.",
+    flag(
+        "MODEL", "An ONNX sentence model (name or folder), gemini, or a gemini-embedding-* model."
     ),
 ]
-ArtifactFolder = Annotated[
-    Path | None,
-    typer.Option("--artifact", metavar="DIR", help="The folder that `train` or `pull` wrote."),
-]
+ArtifactFolder = Annotated[Path | None, flag("DIR", "The folder that `train` or `pull` wrote.")]
 RoutedShare = Annotated[
     float, flag("X", "The share of all sessions that is routed.", min=0.001, max=1)
 ]

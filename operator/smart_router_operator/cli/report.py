@@ -15,6 +15,7 @@ from smart_router_operator.cli.options import (
     ScoreName,
     SessionsPerDay,
     catalog_flag,
+    flag,
     read_pricing,
 )
 from smart_router_operator.printing import print_json, print_wrapped
@@ -28,9 +29,7 @@ def command(
     catalog: Annotated[
         Path | None, catalog_flag("The tool declarations, if the history lacks them.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path(
-        "smart-router-report.html"
-    ),
+    out: Annotated[Path, flag("FILE", "The page to write.")] = Path("smart-router-report.html"),
     sessions_per_day: SessionsPerDay = None,
     pricing: PricingFile = None,
     score: ScoreName = None,

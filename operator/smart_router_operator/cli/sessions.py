@@ -14,6 +14,7 @@ from smart_router_operator.cli.options import (
     OptionalHistory,
     PricingFile,
     ScoreName,
+    flag,
     read_pricing,
 )
 from smart_router_operator.printing import (
@@ -34,14 +35,14 @@ def command(
         str | None, typer.Argument(metavar="ID", help="A session's id, or the start of one.")
     ] = None,
     history: OptionalHistory = None,
-    app: Annotated[str | None, typer.Option(metavar="NAME", help="An app in the cluster.")] = None,
+    app: Annotated[str | None, flag("NAME", "An app in the cluster.")] = None,
     missed: Annotated[
         bool, typer.Option("--missed", help="Only those that lacked a tool, or would have.")
     ] = False,
     failed: Annotated[
         bool, typer.Option("--failed", help="Only those that ended in an error, or were cut off.")
     ] = False,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many to show.")] = 20,
+    limit: Annotated[int, flag("N", "How many to show.", min=1)] = 20,
     pricing: PricingFile = None,
     score: ScoreName = None,
     days: Days = 7,

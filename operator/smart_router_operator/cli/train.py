@@ -1,8 +1,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from smart_router.errors import InputError
 from smart_router_operator import printing
 from smart_router_operator.cli.options import (
@@ -11,6 +9,7 @@ from smart_router_operator.cli.options import (
     EmbedderName,
     HistoryFiles,
     Judges,
+    PricedModel,
     PricingFile,
     TargetComplete,
     TopUpChoice,
@@ -26,31 +25,22 @@ if TYPE_CHECKING:
 def command(
     catalog: CatalogFile,
     history: HistoryFiles,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the artifact.")],
+    out: Annotated[Path, flag("DIR", "Where to write the artifact.")],
     target_complete: TargetComplete = 0.98,
     target_foreseen: Annotated[
-        float,
-        typer.Option(
-            metavar="X", help="With lean, the share of first calls that must need no find_tools."
-        ),
+        float, flag("X", "With lean, the share of first calls that must need no find_tools.")
     ] = 0.9,
     judges: Judges = "xgboost,prototype",
     embedder: EmbedderName = None,
     menus: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="The number of shared menus per agent. Default: tuned."),
+        int | None, flag("N", "The number of shared menus per agent. Default: tuned.")
     ] = None,
-    max_tools: Annotated[
-        int | None, typer.Option(metavar="N", help="The most tools on a pruned menu.")
-    ] = None,
+    max_tools: Annotated[int | None, flag("N", "The most tools on a pruned menu.")] = None,
     miss_cost_tokens: Annotated[
-        float | None,
-        typer.Option(metavar="N", help="The cost of a missing tool, in tokens. Default: tuned."),
+        float | None, flag("N", "The cost of a missing tool, in tokens. Default: tuned.")
     ] = None,
     top_up: TopUpChoice = "none",
-    model: Annotated[
-        str | None, flag("NAME", "The model whose prices to use. Default: the history's.")
-    ] = None,
+    model: PricedModel = None,
     pricing: PricingFile = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,10 +1,9 @@
 """What `compare --app` does and says."""
 
-import signal
-import sys
 from pathlib import Path
 
 from smart_router.providers.pricing import Pricing
+from smart_router.signals import exiting_on_sigterm
 from smart_router_operator import printing
 from smart_router_operator.compare.evaluator import AdkEvaluator
 from smart_router_operator.compare.pairs import Comparison, PairedChange, compare
@@ -32,12 +31,8 @@ def compare_on_eval_set(
         f"This calls your agent's real model and tools in {2 * cases * repeats:,} runs: "
         f"{cases:,} cases, each {repeats} with the full list and {repeats} routed."
     )
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # to clean up
-    try:
-        with users_code(), printing.progress() as progress:
-            pairs = run_pairs(project, evaluator, repeats, flags, progress)
-    finally:
-        signal.signal(signal.SIGTERM, usual)
+    with exiting_on_sigterm(), users_code(), printing.progress() as progress:
+        pairs = run_pairs(project, evaluator, repeats, flags, progress)
     result = compare(pairs, evaluator.criteria, overrides)
     if as_json:
         printing.print_json(result)

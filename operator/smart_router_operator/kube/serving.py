@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import ssl
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -58,10 +57,3 @@ async def listen(
     stack.push_async_callback(runner.cleanup)
     await web.TCPSite(runner, host, port, ssl_context=tls).start()
     return int(runner.addresses[0][1])
-
-
-def stop_signal() -> asyncio.Event:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    return stop

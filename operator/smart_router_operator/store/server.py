@@ -13,11 +13,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from smart_router.limits import MIB
+from smart_router.signals import stop_signal
 from smart_router.storage import builtin
 from smart_router.storage.directory import DirectoryStore, check_key
 from smart_router.storage.store import JOB_AUDIENCE, SIDECAR_AUDIENCE, StoreError
 from smart_router_operator.kube.client import AsyncCluster, Cluster
-from smart_router_operator.kube.serving import Certificate, listen, stop_signal
+from smart_router_operator.kube.serving import Certificate, listen
 from smart_router_operator.store.callers import (
     Action,
     Caller,

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
+from smart_router.signals import KILLED
+
 _PASSED_ON = (
     *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT),
     *(signal.SIGUSR1, signal.SIGUSR2),
 )
-_KILLED = 128  # a shell adds the signal's number to this
 
 
 def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
@@ -32,7 +33,7 @@ def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
                     witness.end()
                     witness = _Witness()
         witness.end()
-    return status if status >= 0 else _KILLED - status
+    return status if status >= 0 else KILLED - status
 
 
 @contextmanager

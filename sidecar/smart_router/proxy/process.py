@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import socket
 import time
 from contextlib import suppress
@@ -18,6 +17,7 @@ from smart_router.proxy.outbound import Outbound
 from smart_router.proxy.steering import Steering
 from smart_router.proxy.upstreams import parse_upstreams
 from smart_router.secret import app_secret
+from smart_router.signals import stop_signal
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +37,7 @@ def run(listener: socket.socket, upstreams: list[str], sidecar_url: str) -> None
     """`upstreams` are NAME=URL. After SIGTERM it returns once no request has come for a second."""
 
     async def until_stopped() -> None:
-        stopping = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        await serve(listener, _usable(upstreams), sidecar_url, stopping)
+        await serve(listener, _usable(upstreams), sidecar_url, stop_signal())
 
     asyncio.run(until_stopped())
 

@@ -108,7 +108,7 @@ def print_comparison(result: LoggedComparison) -> None:
     elif result.cleared:
         printing.print_wrapped("No harm was seen beyond the model's own noise.", style="green")
     else:
-        step = "Rehearse more, with a higher --steps or a longer log."
+        advice = "Rehearse more, with a higher --steps or a longer log."
         if any(map(is_erratic, result.models)):
-            step = "Check that the model and the tools are those that made the log."
-        printing.print_wrapped(f"This does not show that routing is safe. {step}", style="yellow")
+            advice = "Check that the model and the tools are those that made the log."
+        printing.print_wrapped(f"This does not show that routing is safe. {advice}", style="yellow")

@@ -19,6 +19,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from smart_router.errors import InputError
+from smart_router.signals import stop_signal
 from smart_router.storage.store import StoreAddress
 from smart_router_operator.api import names
 from smart_router_operator.api.statuses import OPERATOR_FORBIDDEN, OPERATOR_UNREADY
@@ -34,7 +35,7 @@ from smart_router_operator.controller.webhook.injection import find_sidecar, inj
 from smart_router_operator.kube.client import ApiError, AsyncCluster, own_cluster
 from smart_router_operator.kube.lease import RENEW_SECONDS, Lease
 from smart_router_operator.kube.requests import Json
-from smart_router_operator.kube.serving import Certificate, listen, stop_signal
+from smart_router_operator.kube.serving import Certificate, listen
 
 _CERTIFICATE_SECONDS = 10
 _RESYNC_SECONDS = 60  # also how late an expiry or an overdue watchdog may show

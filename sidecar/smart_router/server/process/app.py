@@ -5,7 +5,6 @@ import gc
 import itertools
 import logging
 import os
-import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -27,6 +26,7 @@ from smart_router.server.options import SidecarOptions
 from smart_router.server.recording.rehearsal_budget import RehearsalBudget
 from smart_router.server.recording.spool import Spool
 from smart_router.server.vitals import Vitals
+from smart_router.signals import stop_signal
 from smart_router.storage.backends import open_store
 
 log = logging.getLogger(__name__)
@@ -68,9 +68,7 @@ async def _serve(options: SidecarOptions, vitals: Vitals, listening: Listening) 
     load_price_list()  # or the first decision would wait for it
     gc.freeze()  # a full collection would otherwise walk every module, in some session's time
 
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_signal()
 
     async def listen_inward(runner: web.AppRunner) -> None:
         async for problem in _opening(partial(_open_inward, runner), options.port, options):
