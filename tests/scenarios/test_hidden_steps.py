@@ -165,6 +165,17 @@ def test_a_model_that_says_nothing_after_a_hidden_step_is_asked_afresh(world, mo
     assert set(world.prompts[-1].declared) == EVERY_TOOL
 
 
+@on(binds=False, stream=False)
+def test_a_search_is_still_answered_once_every_tool_has_been_found(world, model, router):
+    world.waive(rules.append_only)
+    router.top_up = "none"
+    model.will(searches(" ".join(EVERY_TOOL)), says("Yes."), searches("track_parcel"))
+    agent = world.agent()
+
+    assert (agent.say("can you help"), agent.say("when will it come")) == ("Yes.", "Done.")
+    assert agent.ran == []
+
+
 @on(stream=True)
 def test_a_stream_that_has_held_no_word_is_asked_afresh_too(world, model, row):
     world.waive(rules.append_only, *[rules.no_refusal] * row.binds)  # of thinking that was streamed

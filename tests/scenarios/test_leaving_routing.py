@@ -267,6 +267,21 @@ def test_a_stored_conversations_model_may_search_again_on_another_replica(world,
     assert agent.ran == [("track_parcel", ORDER)]
 
 
+@on(stored=True, variants=True, stream=False)
+def test_a_stored_conversation_may_come_back_from_another_replica(world, model):
+    world.waive(rules.append_only, rules.no_refusal)
+    first, second = world.replica(), world.replica()
+    model.will(wants("find_order", "track_parcel"))
+    agent = world.agent()
+    agent.add_user("where is my order")
+    agent.add_results(agent.ask()[1])
+    world.move(agent, second)
+    agent.resume()
+    world.move(agent, first)
+
+    assert agent.say("thanks") == "Done."
+
+
 @on(stored=True)
 def test_a_stored_conversation_may_go_on_from_an_earlier_reply(world, model):
     world.waive(rules.append_only)

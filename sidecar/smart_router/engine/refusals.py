@@ -38,6 +38,7 @@ class Caution:
     drop_thinking: bool = False
     as_text: bool = False  # tools are not loaded by the API's own means
     unanswered: tuple[str, ...] = ()  # ids of our calls that only another replica knew of
+    answered_elsewhere: bool = False  # another replica has given our stored calls their results
     results_as_text: bool = False
     whole: bool = False  # the agent's own request, as nearly as the model takes it
     blame: Blame | None = None
@@ -69,9 +70,13 @@ class Caution:
         is_new = refusal.call_id not in ("", *self.unanswered, *the_agents)
         if cause is Cause.UNANSWERED_CALL and may_be_lost and is_new:
             return replace(self, unanswered=(*self.unanswered, refusal.call_id))
-        # A joined stream shows the agent its first reply's id, which lacks the last one's calls.
-        may_lack_calls = may_be_lost and not (conversation.appends or self.results_as_text)
-        if cause is Cause.UNKNOWN_CALL and may_lack_calls:
+        may_be_stale = conversation.appends and state.waiting and not self.answered_elsewhere
+        if cause is Cause.UNKNOWN_CALL and may_be_stale:
+            return replace(self, answered_elsewhere=True)
+        # A joined stream has its first reply's id, which lacks the last one's calls. And a request
+        # that failed after a hidden step has left its results behind, before it is tried again.
+        may_lack_calls = may_be_lost and (state.edited or conversation.late)
+        if cause is Cause.UNKNOWN_CALL and may_lack_calls and not self.results_as_text:
             return replace(self, results_as_text=True)
         if edit.count_tokens and (cause is Cause.TOKEN_COUNTS or not edit.changes_prompt):
             return replace(self, uncounted=True)

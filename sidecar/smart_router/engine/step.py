@@ -198,13 +198,13 @@ class _Step:
             return edit
         shown_id, real_id = state.resume or ("", "")
         follows_latest = conversation.stored in (shown_id, real_id)  # or else it is a retry
-        waiting = state.waiting if follows_latest or conversation.appends else []
+        waits = follows_latest or (conversation.appends and not self.caution.answered_elsewhere)
         lost = [
             Answer(id=at, name=FIND_TOOLS, error=_ANSWER_LOST) for at in self.caution.unanswered
         ]
         return replace(
             edit,
-            results=plan.results_of([*waiting, *lost], conversation, edit),
+            results=plan.results_of([*(state.waiting if waits else ()), *lost], conversation, edit),
             resume=real_id if conversation.stored == shown_id != real_id else "",
             results_as_text=self.caution.results_as_text,
         )
@@ -217,7 +217,7 @@ class _Step:
         counts = context.habits.server.counts_streams and state.route and not context.disabled
         # A model may call one of our tools that it has only seen earlier, even on another replica.
         began_elsewhere = conversation.stored and (conversation.late or caution.unanswered)
-        was_routed_here = edit.withheld or state.released or self.hidden_steps
+        was_routed_here = edit.withheld or edit.added or state.released or self.hidden_steps
         knows_ours = was_routed_here or (began_elsewhere and tools.prunable)
         ours = (dispatcher_name(tools), FIND_TOOLS) if knows_ours else ()
         tags = state.pruning and conversation.abilities.tags and not conversation.stored
