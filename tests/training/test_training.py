@@ -7,12 +7,14 @@ import xgboost
 
 from smart_router.errors import InputError
 from smart_router.protocol import Call, Session, TopUp, Turn, Usage
+from smart_router.routing.arrays import unit
 from smart_router.routing.outcome import Conditions
 from smart_router.routing.settings import MenuSettings, ModelSettings
 from smart_router_operator.evaluation.trials import try_router
 from smart_router_operator.replay.player import trial_rollout
 from smart_router_operator.replay.script import scripts_of
 from smart_router_operator.training.boosting import export, fit_booster
+from smart_router_operator.training.examples import _families
 from smart_router_operator.training.traffic import measure_traffic
 from smart_router_operator.training.trainer import train
 from tests.support import routers, shop
@@ -195,6 +197,18 @@ def test_with_no_model_named_the_interval_covers_claudes():
     )
     assert unnamed[0] <= on_claude[0]
     assert unnamed[1] >= on_claude[1]
+
+
+@pytest.mark.parametrize(
+    ("wordings", "runs", "families"),
+    [(2, 3, 1), (6, 2, 6), (1, 30, 30)],
+    ids=["one-task-run-again", "a-kind-of-request", "a-routine"],
+)
+def test_the_runs_of_one_task_stay_in_one_fold(wordings, runs, families):
+    axes = np.eye(128, dtype=np.float32)
+    reworded = unit(axes[0] + 0.1 * axes[1 : 1 + wordings])
+    openings = np.vstack([reworded.repeat(runs, axis=0), axes[28:]])
+    assert len(set(_families(openings)[: wordings * runs])) == families
 
 
 def test_the_exported_trees_answer_as_xgboost_does():

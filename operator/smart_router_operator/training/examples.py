@@ -76,17 +76,19 @@ class Examples:
 def _families(vectors: Floats) -> Ints:
     """Validating an opening on its near copy would flatter the router.
 
-    Near copies that recur often are a kind of request, though, and are dealt out one by one. So
-    are exact copies that make up much of the history. Fewer of those are one task, run again.
+    A request that comes in many wordings is a kind of request, though, and they are dealt out one
+    by one. So are exact copies that make up much of the history. Fewer copies, in a wording or
+    two, are one task that was run again.
     """
     own = np.arange(len(vectors))
     first_copy = own.copy()
     for start in range(0, len(vectors), _BLOCK):
         alike = vectors[start : start + _BLOCK] @ vectors[: start + _BLOCK].T >= _NEAR_COPY
         first_copy[start : start + _BLOCK] = alike.argmax(axis=1)
-    recurring = np.bincount(first_copy)[first_copy] >= max(FOLDS, len(vectors) / 100)
     _, first, same, counts = np.unique(
         vectors, return_index=True, return_inverse=True, return_counts=True, axis=0
     )
-    task = np.where(counts[same] > max(FOLDS, _ROUTINE_SHARE * len(vectors)), own, first[same])
-    return np.where(recurring, task, first_copy)
+    wordings = np.bincount(first_copy[first], minlength=len(vectors))[first_copy]
+    recurring = wordings >= max(FOLDS, len(vectors) / 100)
+    is_routine = counts[same] > max(FOLDS, _ROUTINE_SHARE * len(vectors))
+    return np.where(is_routine, own, np.where(recurring, first[same], first_copy))
