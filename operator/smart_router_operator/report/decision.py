@@ -96,11 +96,13 @@ def _measured(watchdog: WatchdogResult, found: Estimate | None, source: Source) 
     saving, step = -(watchdog.cost_change or 0), "Route more of the traffic, and keep a control."
     if found and found.tool_search and found.tool_search.saving > saving:
         step = "Try your provider's tool search too, since in simulation it saves more."
+    ends = watchdog.cost_interval
+    likely = f" The likely saving is {-ends[1]:z.0%} to {-ends[0]:z.0%}." if ends else ""
     return Decision(
         advice="use",
         headline=f"Keep routing on: it {'saves' if saving > 0 else 'adds'} {abs(saving):.0%}",
         why=f"That is measured on {watchdog.routed_sessions:,} routed sessions against "
-        f"{watchdog.control_sessions:,} controls, and the watchdog finds no harm.",
+        f"{watchdog.control_sessions:,} controls, and the watchdog finds no harm.{likely}",
         next_step=step,
         command=app and f"smart-router status {app}",
     )
