@@ -158,9 +158,9 @@ def test_the_sidecar_ends_and_keeps_the_history_when_we_are_killed(options, tmp_
 
 
 def test_a_setting_that_the_sidecar_refuses_keeps_the_command_from_running(options):
-    done = tried(options, "openai", "--top-up", "most", "--", "echo", "ran")
+    done = tried(options, "openai", "--history-text", "most", "--", "echo", "ran")
     assert (done.returncode != 0, done.stdout) == (True, "")
-    assert done.stderr.startswith("error: --top-up")
+    assert done.stderr.startswith("error: --history-text")
 
 
 @pytest.mark.parametrize(
