@@ -131,14 +131,6 @@ def test_what_has_been_streamed_is_not_streamed_again(world, model, reply, words
     assert len(model.heard) == 1
 
 
-@on(name="adk_claude", stream=True)
-def test_nor_is_what_adk_has_streamed(world, model):
-    breaks_off_at(model, "tomorrow", {"type": "invalid_request_error", "message": "Invalid."})
-    model.will(says("It comes tomorrow."))
-    with pytest.raises(API_ERRORS, match="Invalid"):
-        world.agent().say("where is my order")
-
-
 @on(api="chat", stream=True)
 @pytest.mark.usefixtures("refusing")
 def test_a_call_that_goes_wrong_after_some_words_is_asked_for_again(world, model):

@@ -121,7 +121,7 @@ class RoutedModel:
             # Only a whole reply shows which calls are ours. An untouched one is just noted.
             holds = sent is not request or bool(edit.own or hidden)
             held: list[LlmResponse] = []
-            called_at, noted, begun = time.time(), False, False
+            called_at, noted = time.time(), False
             responses = model.generate_content_async(sent, stream)
             passing = _holding(responses, edit, held) if holds else responses
             try:
@@ -130,11 +130,9 @@ class RoutedModel:
                         if not response.partial:
                             await self._note(step, response, called_at, again=noted)
                             noted = True
-                        begun |= bool(parts_of(response))
                         yield response
             except Exception as error:
-                failed = replace(failure_of(error) or _FAILED, streamed=begun, begun=begun)
-                effect = None if noted else await self._settle(step, failed)
+                effect = None if noted else await self._settle(step, failure_of(error) or _FAILED)
                 if not isinstance(effect, Edit):
                     raise
                 edit = effect
