@@ -302,3 +302,18 @@ def test_records_that_make_no_session_are_counted(saved, caplog):
         "Left out 1 sessions that have no events of an agent.",
         "Left out 1 rows that have no session_id.",
     ]
+
+
+def test_users_with_one_session_id_get_their_own_openings_from_a_log(saved):
+    times = {"cy": "2026-01-30T08:00:00Z", "bo": "2026-01-31T10:00:00Z", "ann": TIME.isoformat()}
+    recorded = [
+        {"id": "1", "time": times[user], "part": user, "birth": user, "keyedOwner": f"k-{user}"}
+        | {"turns": [{"user": ""}]}
+        for user in ("ann", "bo")
+    ]
+    logged = [openai("1", time)[0] | {"user": user} for user, time in times.items()]
+    for each in logged:
+        each["messages"][1]["content"] = f"I am {each['user']}"
+    sessions = read_history([saved(*recorded, *logged)])
+    found = {each.birth: each.opening for each in sessions}
+    assert found == {"ann": "I am ann", "bo": "I am bo", "": "I am cy"}

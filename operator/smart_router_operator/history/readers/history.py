@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 
 from smart_router.protocol import Session, Tool, short_hash
 from smart_router.session.key import SessionKey
@@ -29,6 +30,7 @@ from smart_router_operator.history.readers.records import Records
 
 _SQLITE_URL = re.compile(r"sqlite(\+\w+)?:///([^?]*)")
 _COMPARED_CHARS = 200  # of an opening, which some logs cut there
+_SAME_START = timedelta(minutes=1)
 
 
 def read_history(paths: Iterable[Location], *, score: str | None = None) -> list[Session]:
@@ -164,9 +166,13 @@ def _with_logged(
     places: dict[tuple[str, str], list[int]] = {}
     for place, session in enumerate(sessions):
         places.setdefault((session.id, session.agent), []).append(place)
+    users = Counter(id_ for id_, _ in {(each.id, each.owner) for each in logged})
     for session in logged:
         namesakes = places.setdefault((session.id, session.agent), [])
-        twin = next((place for place in namesakes if _are_one(sessions[place], session)), None)
+        alike = [place for place in namesakes if _are_one(sessions[place], session)]
+        if not session.birth and (users[session.id] > 1 or len(alike) > 1):
+            alike = [place for place in alike if not _began_apart(sessions[place], session)]
+        twin = next(iter(alike), None)
         if twin is None:
             if any(SessionKey.of(sessions[place]) == SessionKey.of(session) for place in namesakes):
                 # It opens with other words, so its id was used again.
@@ -188,6 +194,13 @@ def _are_one(known: Session, logged: Session) -> bool:
     if not known.part:  # a recorded opening may be a text that the app chose to route on
         pairs.append((known.opening[:_COMPARED_CHARS], logged.opening[:_COMPARED_CHARS]))
     return all(one == other or not one or not other for one, other in pairs)
+
+
+def _began_apart(known: Session, logged: Session) -> bool:
+    """A log's owner cannot be compared with a keyed one, so only the time tells two users apart."""
+    if not (known.keyed_owner and known.time and logged.time):
+        return False
+    return abs(known.time - logged.time) > _SAME_START
 
 
 def _length(session: Session) -> tuple[int, int]:
