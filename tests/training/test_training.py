@@ -201,8 +201,8 @@ def test_with_no_model_named_the_interval_covers_claudes():
 
 @pytest.mark.parametrize(
     ("wordings", "runs", "families"),
-    [(2, 3, 1), (6, 2, 6), (1, 30, 30)],
-    ids=["one-task-run-again", "a-kind-of-request", "a-routine"],
+    [(2, 3, 1), (6, 2, 6), (4, 5, 4), (1, 30, 30)],
+    ids=["one-task-run-again", "many-wordings", "many-runs", "a-routine"],
 )
 def test_the_runs_of_one_task_stay_in_one_fold(wordings, runs, families):
     axes = np.eye(128, dtype=np.float32)

@@ -15,6 +15,7 @@ from smart_router_operator.training.courses import Course
 FOLDS = 5
 _NEAR_COPY = 0.9  # cosine
 _ROUTINE_SHARE = 0.05
+_MANY_RUNS = 20  # more than one task usually has
 _BLOCK = 512
 
 
@@ -76,9 +77,9 @@ class Examples:
 def _families(vectors: Floats) -> Ints:
     """Validating an opening on its near copy would flatter the router.
 
-    A request that comes in many wordings is a kind of request, though, and they are dealt out one
-    by one. So are exact copies that make up much of the history. Fewer copies, in a wording or
-    two, are one task that was run again.
+    Near copies that recur often are a kind of request, though, and are dealt out by wording. Exact
+    copies that make up much of the history are dealt out one by one. A few copies in a few
+    wordings are one task, run again.
     """
     own = np.arange(len(vectors))
     first_copy = own.copy()
@@ -88,7 +89,8 @@ def _families(vectors: Floats) -> Ints:
     _, first, same, counts = np.unique(
         vectors, return_index=True, return_inverse=True, return_counts=True, axis=0
     )
+    runs = np.bincount(first_copy)[first_copy]
     wordings = np.bincount(first_copy[first], minlength=len(vectors))[first_copy]
-    recurring = wordings >= max(FOLDS, len(vectors) / 100)
+    recurring = (runs >= len(vectors) / 100) & ((wordings >= FOLDS) | (runs >= _MANY_RUNS))
     is_routine = counts[same] > max(FOLDS, _ROUTINE_SHARE * len(vectors))
     return np.where(is_routine, own, np.where(recurring, first[same], first_copy))
