@@ -10,9 +10,6 @@ from smart_router_operator.demo.chapters import Chapter
 from tests.support.demo import demo_process
 from tests.support.installs import build_wheel, install
 
-# The first test waits for the whole demo, which shares the processor with the cluster's story.
-pytestmark = pytest.mark.timeout(900)
-
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
