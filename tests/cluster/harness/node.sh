@@ -125,10 +125,10 @@ COREFILE
 }
 
 # There is no provisioner, so claims bind to these. A hostPath ignores fsGroup, hence the mode.
-# They are far smaller than they say, so that a test can fill one.
+# They are far smaller than they say, so that a test can fill one. Each serves only one claim.
 make_volumes() {
   local number
-  for number in 1 2 3; do
+  for number in {1..6}; do
     mkdir -p "/var/lib/volumes/$number"
     mount -t tmpfs -o size=128m,mode=777 tmpfs "/var/lib/volumes/$number"
     kubectl create -f - <<YAML
